@@ -1,0 +1,1 @@
+"""The `surgery` command: parse, call the library, print."""

@@ -1,0 +1,1 @@
+"""Sensitivity, selection, switches and verdicts."""

@@ -1,0 +1,105 @@
+"""Score every neuron of a model for several concepts, within the memory budget."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from surgery.concepts.overlap import BYTES_PER_NEURON, Histograms
+from surgery.concepts.passes import PIECE, Pass, Piece, plan_passes
+from surgery.graph.cut import cut
+from surgery.runtime.runner import Runner
+from surgery.runtime.session import Feeds, Session
+from surgery.runtime.workers import cores, in_parallel
+
+# Up to _ONE_CHUNK samples are scored together, and no histogram outlives its piece. More go in
+# chunks. Neither number depends on the budget, so that the scores do not.
+_ONE_CHUNK, _CHUNK = 512, 128
+
+
+def score_sites(
+    runner: Runner, frontiers: Mapping[str, list[str]], weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Give (concepts, neurons) scores for each site, from (concepts, samples) weights.
+
+    `frontiers` has the sites as its keys; see `graph.cut.frontiers`.
+    """
+    sites = [site for name, site in runner.survey.sites.items() if name in frontiers]
+    rows = np.flatnonzero(weights.any(axis=0))
+    chunks = np.array_split(rows, 1 if len(rows) <= _ONE_CHUNK else -(-len(rows) // _CHUNK))
+    scores = {site.name: np.empty((len(weights), site.size), np.float32) for site in sites}
+
+    kept = len(weights) * BYTES_PER_NEURON if len(chunks) > 1 else 0
+    budget = runner.spare.less(sum(array.nbytes for array in scores.values()))
+    budget = budget.less(cores() * PIECE * BYTES_PER_NEURON)
+    sizes = runner.survey.sizes
+    checkpoints = {
+        name: len(rows) * sum(sizes[tensor] for tensor in tensors)
+        for name, tensors in frontiers.items()
+        if sizes.keys() >= set(tensors)
+    }
+    scan = _Scan(runner, weights, chunks, scores)
+    for step in plan_passes(sites, 4 * len(chunks[0]) + kept, checkpoints, budget):
+        scan.run(step, frontiers[step.checkpoint] if step.checkpoint else [])
+    return scores
+
+
+@dataclass
+class _Scan:
+    runner: Runner
+    weights: np.ndarray
+    chunks: list[np.ndarray]
+    scores: dict[str, np.ndarray]
+    checkpoint: dict[int, Feeds] = field(default_factory=dict)  # by each batch's first row
+    done: float = 0
+
+    def run(self, step: Pass, saved: Sequence[str]) -> None:
+        *starts, width = itertools.accumulate(map(len, step.pieces), initial=0)
+        columns = dict(zip(step.pieces, starts, strict=True))
+        sites = list(dict.fromkeys(piece.site for piece in step.pieces))
+        given = {n: t.dtype for n, t in next(iter(self.checkpoint.values()), {}).items()}
+        session = Session(cut(self.runner.model, [*sites, *saved], given))
+        # Rows an odd number of cache lines long do not compete for the same cache sets.
+        buffer = np.empty((len(self.chunks[0]), (width // 16 + 1 | 1) * 16), np.float32)
+        spans = [_span(site, columns) for site in sites]
+        unfinished: dict[tuple[Piece, int], Histograms] = {}
+
+        def fill(batch: np.ndarray, chunk: np.ndarray) -> None:
+            first, top = int(batch[0]), int(np.searchsorted(chunk, batch[0]))
+            tensors = session.run(self.checkpoint[first] if given else self.runner.feeds(batch))
+            for site, tensor, (source, target) in zip(sites, tensors, spans, strict=False):
+                values = self.runner.neurons(site, tensor, len(batch))
+                buffer[top : top + len(batch), target] = values[:, source]
+            if saved:  # copies, or they would keep this session's memory alive
+                pairs = zip(saved, tensors[len(sites) :], strict=True)
+                self.checkpoint[first] = {name: tensor.copy() for name, tensor in pairs}
+
+        def score(piece: Piece, chunk: np.ndarray) -> None:
+            for concept, weights in enumerate(self.weights):
+                histograms = unfinished.pop((piece, concept), None) or Histograms(len(piece))
+                histograms.add(buffer, weights[chunk], columns[piece])
+                if chunk is self.chunks[-1]:
+                    self.scores[piece.site][concept, piece.start : piece.stop] = histograms.scores()
+                else:
+                    unfinished[piece, concept] = histograms
+
+        share = width / sum(s.shape[1] for s in self.scores.values()) / len(self.chunks) / 2
+        for chunk in self.chunks:
+            batches = self.runner.batches(chunk)
+            for _ in in_parallel(partial(fill, chunk=chunk), batches, self.runner.threads):
+                self._advance(share / len(batches))
+            for _ in in_parallel(partial(score, chunk=chunk), step.pieces):
+                self._advance(share / len(step.pieces))
+
+    def _advance(self, share: float) -> None:
+        self.done += share
+        self.runner.progress("Scoring neurons", min(self.done, 1))
+
+
+def _span(site: str, columns: Mapping[Piece, int]) -> tuple[slice, slice]:
+    """Which of a site's neurons a pass takes, and where they go in its buffer."""
+    own = [piece for piece in columns if piece.site == site]
+    start, stop = own[0].start, own[-1].stop
+    return slice(start, stop), slice(columns[own[0]], columns[own[0]] + stop - start)

@@ -1,0 +1,105 @@
+"""Try out neuron sets by running only the part of the model that they can change."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.graph.cut import crossing, cut, with_masks
+from surgery.graph.layout import Site
+from surgery.runtime.runner import Runner
+from surgery.runtime.session import Feeds, RunError, Session
+
+_STACKED_BYTES = 32e6
+_ELEMENT_COST = 100  # multiplications that layers typically spend on each value that they read
+
+
+@dataclass(frozen=True, eq=False)
+class Cached:
+    """Some samples, run as far as the tail's start."""
+
+    parts: list[tuple[Feeds, int]]  # feeds, and how many of their samples are real
+    stacked: bool
+
+
+class Tail:
+    """The model from the candidate sites to its scores.
+
+    The candidates' neurons are numbered together, site after site.
+    """
+
+    def __init__(self, runner: Runner, sites: Sequence[Site], scores: str, rows: np.ndarray) -> None:
+        """Runs the whole model once on `rows`, the only samples that can be used later."""
+        self.sites, self._runner, self._scores = sites, runner, scores
+        self.bounds = np.cumsum([0, *(site.size for site in sites)])
+        names = [site.name for site in sites]
+        self._kept = crossing(runner.model, names, [scores])
+        tail = cut(runner.model, [scores], {n: runner.survey.dtypes[n] for n in self._kept})
+        masked, self._controls = with_masks(tail, sites)
+        self._session = Session(masked)
+        # Rough multiplications for one sample; only their order of size matters.
+        self.cost = tail.proto.ByteSize() // 4 + _ELEMENT_COST * int(self.bounds[-1])
+
+        shape = (len(runner.source), self.bounds[-1] + runner.survey.sites[scores].size)
+        runner.spare.require(4 * len(rows) * shape[1] * 2, "Choosing among these neurons")
+        values = np.zeros(shape, np.float32)
+        runner.collect([*names, scores], rows, "Running the model", values)
+        self.activations, self.scores = np.hsplit(values, self.bounds[-1:])
+        self._stackable = self._stacks(rows[:4])
+
+    def cache(self, rows: np.ndarray) -> Cached:
+        if self._stackable:
+            return self._stacked(rows)
+        runner = self._runner
+        size = sum(runner.survey.sizes[name] for name in self._kept)
+        runner.spare.less(self.activations.nbytes).require(len(rows) * size, "Trying these neurons")
+        trunk = Session(cut(runner.model, self._kept))
+
+        def run(batch: np.ndarray) -> tuple[Feeds, int]:
+            tensors = (tensor.copy() for tensor in trunk.run(runner.feeds(batch)))
+            return dict(zip(self._kept, tensors, strict=True)), len(batch)
+
+        return Cached(list(runner.each_batch(run, rows, "Running the model")), stacked=False)
+
+    def run(self, cached: Cached, neurons: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The scores with these neurons overwritten."""
+        mask, written = np.zeros(self.bounds[-1], bool), np.zeros(self.bounds[-1], np.float32)
+        mask[neurons], written[neurons] = True, values
+        controls = {}
+        for site, start, names in zip(self.sites, self.bounds, self._controls, strict=False):
+            own = slice(start, start + site.size)
+            controls[names[0]] = mask[own].reshape(site.shape)
+            controls[names[1]] = written[own].reshape(site.shape).astype(site.dtype, copy=False)
+        answers = []
+        for feeds, count in cached.parts:
+            (tensor,) = self._session.run({**feeds, **controls})
+            if cached.stacked:
+                answers.append(tensor.reshape(count, -1))
+            else:
+                answers.append(self._runner.neurons(self._scores, tensor, count))
+        return np.concatenate(answers)
+
+    def _stacked(self, rows: np.ndarray) -> Cached:
+        """Build large batches straight from the activations, without running the model again."""
+        parts: list[tuple[Feeds, int]] = []
+        count = int(np.ceil(4 * len(rows) * self.bounds[-1] / _STACKED_BYTES))
+        for part in np.array_split(rows, min(count, len(rows))):
+            feeds = {}
+            for site, start in zip(self.sites, self.bounds, strict=False):
+                if site.name in self._kept:
+                    values = self.activations[part, start : start + site.size].astype(site.dtype)
+                    feeds[site.name] = np.concatenate(
+                        values.reshape(-1, *site.shape), site.sample_axis or 0
+                    )
+            parts.append((feeds, len(part)))
+        return Cached(parts, stacked=True)
+
+    def _stacks(self, rows: np.ndarray) -> bool:
+        """Whether that gives the model's scores. A head often takes batches that its model won't."""
+        whole = {site.name for site in self.sites if not site.pooled and not site.merge}
+        if whole.issuperset(self._kept) and not self._runner.survey.alone:
+            with suppress(RunError, ValueError):
+                scores = self.run(self._stacked(rows), np.empty(0, np.intp), np.empty(0))
+                return bool(np.abs(scores - self.scores[rows]).max() <= 1e-3 * np.abs(scores).max())
+        return False

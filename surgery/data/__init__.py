@@ -1,0 +1,1 @@
+"""Users' files as model inputs: tables, images and arrays."""

@@ -1,0 +1,108 @@
+"""Samples that are already arrays: in memory, or in an .npz file."""
+
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from surgery.data.labels import parse_labels
+from surgery.data.samples import Inputs, Samples
+from surgery.errors import SurgeryError, unknown
+from surgery.files import explained
+from surgery.graph import signature
+from surgery.graph.model import Model
+
+
+class ArrayInputs(Inputs):
+    def __init__(self, ports: list[signature.Port], arrays: Mapping[str, ArrayLike]) -> None:
+        self._dtypes = {port.name: port.dtype for port in ports}
+        self._arrays = {port.name: _checked(port, np.asarray(arrays[port.name])) for port in ports}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._arrays.values())
+
+    def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {n: a[rows].astype(self._dtypes[n], copy=False) for n, a in self._arrays.items()}
+
+    def fingerprint(self, row: int) -> bytes:
+        digest = hashlib.sha256()
+        for array in self._arrays.values():
+            sample = array[row : row + 1]
+            digest.update(repr(sample.tolist()).encode() if array.dtype == object else sample.data)
+        return digest.digest()
+
+
+def from_arrays(
+    model: Model, inputs: Mapping[str, ArrayLike], concepts: Mapping[str, ArrayLike] | None = None
+) -> Samples:
+    """Take an array for each model input, samples on axis 0, and booleans for each concept."""
+    ports = signature.inputs(model)
+    for port in ports:
+        if port.name not in inputs:
+            raise unknown("array for the model's input", port.name, inputs, "the samples")
+    labels = {name: np.asarray(values) for name, values in (concepts or {}).items()}
+    for name, values in labels.items():
+        if values.shape not in ((values.size,), (values.size, 1)):
+            raise SurgeryError(
+                f"The concept {name!r} has the shape {signature.shape_text(values.shape)}. "
+                "It needs one yes or no for each sample."
+            )
+    source = ArrayInputs(ports, inputs)
+    lengths = {port.name: np.shape(inputs[port.name])[0] for port in ports}
+    lengths |= {name: len(values) for name, values in labels.items()}
+    if len(set(lengths.values())) != 1 or not all(lengths.values()):
+        counts = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+        raise SurgeryError(f"The arrays need the same number of samples, at least one: {counts}.")
+    names = [f"sample {row}" for row in range(max(lengths.values()))]
+    parsed = {name: parse_labels(name, v.ravel().tolist(), names) for name, v in labels.items()}
+    return Samples(source, names, parsed)
+
+
+def read_npz(model: Model, path: Path, concepts: Sequence[str]) -> Samples:
+    wanted = [port.name for port in signature.inputs(model)]
+    try:
+        with explained("read", path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as npz:
+            for name in (*wanted, *concepts):
+                if name not in npz.files:
+                    kind = "array for the model's input" if name in wanted else "concept"
+                    raise unknown(kind, name, npz.files, path.name)
+            inputs, labels = ({name: npz[name] for name in names} for names in (wanted, concepts))
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise SurgeryError(
+            f"Cannot read {path}: {error}. Save plain arrays with numpy.savez; "
+            "Python objects are never unpickled."
+        ) from error
+    return replace(from_arrays(model, inputs, labels), files=(path,))
+
+
+def _checked(port: signature.Port, array: np.ndarray) -> np.ndarray:
+    if array.ndim == 1 and port.shape is not None and port.shape[1:] == (1,):
+        array = array[:, np.newaxis]  # a column
+    if not array.ndim or not port.sample_axes(array.shape[1:]):
+        raise SurgeryError(
+            f"The array {port.name!r} has the shape {signature.shape_text(array.shape)}, and the "
+            f"model takes {signature.shape_text(port.shape)}. Put the samples on axis 0, and the "
+            "other axes in the model's order."
+        )
+    wanted = np.dtype(port.dtype)
+    if array.dtype == np.uint8 and wanted.kind == "f" and array.ndim > 2:
+        raise SurgeryError(
+            f"The array {port.name!r} holds bytes, like raw pixels, and the model takes "
+            f"{port.dtype}. Preprocess it as the model expects, and save it as floats."
+        )
+    fits = (array.dtype.kind in "OU") == (wanted.kind == "O") and array.dtype.kind in "biufOU"
+    if fits and wanted.kind in "biu" and not np.can_cast(array.dtype, wanted):
+        with np.errstate(invalid="ignore"):
+            fits = np.array_equal(array.astype(wanted), array)
+    if not fits:
+        raise SurgeryError(
+            f"The array {port.name!r} holds {array.dtype} values that the model's "
+            f"{'text' if wanted.kind == 'O' else port.dtype} input cannot take unchanged."
+        )
+    return np.ascontiguousarray(array)

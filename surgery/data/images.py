@@ -1,0 +1,130 @@
+"""Image files as model inputs. They are decoded when needed, so memory does not grow with them."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from surgery.data.preprocessing import Preprocessing, Size
+from surgery.data.samples import Inputs
+from surgery.errors import SurgeryError
+from surgery.files import explained
+from surgery.graph import signature
+from surgery.graph.model import Model
+
+_CACHE_BYTES = 64_000_000  # of resized pictures: decoding a photograph can cost more than the model
+_CHANNEL_COUNTS = (1, 3)
+
+
+def is_image_name(name: str) -> bool:
+    return Image.registered_extensions().get(Path(name).suffix.lower()) in Image.OPEN
+
+
+class ImageInputs(Inputs):
+    def __init__(self, model: Model, paths: Sequence[Path], preprocessing: Preprocessing) -> None:
+        self.preprocessing = self._steps = preprocessing
+        self._paths = paths
+        self._port = image_port(model)
+        _, *rest = self._port.shape or ()
+        self._channels_last = rest[2] in _CHANNEL_COUNTS and rest[0] not in _CHANNEL_COUNTS
+        channels, height, width = (rest[2], *rest[:2]) if self._channels_last else rest
+        self._channels = 1 if channels == 1 else 3
+        if missing := [path for path in paths if not path.is_file()]:
+            more = f" {len(missing) - 1} more are missing too." if len(missing) > 1 else ""
+            raise SurgeryError(f"There is no image file {missing[0]}.{more}")
+        self._size = self._choose_size(height, width)
+        self._check_steps()
+        self._sample_bytes = math.prod(self._size) * self._channels
+        self._cache: dict[int, np.ndarray] = {}
+
+    def _choose_size(self, height: int | str, width: int | str) -> Size:
+        asked = self._steps.size
+        if isinstance(height, int) and isinstance(width, int):
+            if asked and asked != (height, width):
+                raise SurgeryError(
+                    f"The preprocessing gives images of {asked[0]} x {asked[1]}, and the model "
+                    f"takes {height} x {width}. Is it this model's preprocessing?"
+                )
+            return height, width
+        if asked or self._steps.crop_share:
+            return asked or (224, 224)  # ImageNet's crop
+        sizes = {decode(path).size[::-1] for path in self._paths}
+        if len(sizes) > 1:
+            raise SurgeryError(
+                "The model does not fix a height and width, and the images differ in size. "
+                "Give --preprocess a preprocessor_config.json that sets one."
+            )
+        return sizes.pop()
+
+    def _check_steps(self) -> None:
+        if max(len(self._steps.mean), len(self._steps.deviation)) not in (1, self._channels):
+            raise SurgeryError(
+                f"The preprocessing does not fit the model's {self._channels} colour channel(s)."
+            )
+        plain = (self._steps.scale, self._steps.mean, self._steps.deviation) == (1, (0,), (1,))
+        if "float" not in self._port.dtype and not plain:
+            raise SurgeryError(
+                f"The model takes {self._port.dtype} pixels, which cannot hold scaled values. "
+                "Give --preprocess raw."
+            )
+
+    @property
+    def nbytes(self) -> int:
+        return min(_CACHE_BYTES, len(self._paths) * self._sample_bytes)
+
+    def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        pixels = np.stack([self._pixels(row) for row in rows.tolist()])
+        values = self._steps.normalise(pixels.transpose(0, 3, 1, 2))
+        values = values.transpose(0, 2, 3, 1) if self._channels_last else values
+        return {self._port.name: values.astype(self._port.dtype, copy=False)}
+
+    def fingerprint(self, row: int) -> bytes:
+        with explained("read the image", self._paths[row]), self._paths[row].open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    def _pixels(self, row: int) -> np.ndarray:
+        pixels = self._cache.get(row)
+        if pixels is None:
+            image = decode(self._paths[row]).convert("L" if self._channels == 1 else "RGB")
+            pixels = np.atleast_3d(np.asarray(self._steps.fit(image, self._size)))
+            if (len(self._cache) + 1) * self._sample_bytes <= _CACHE_BYTES:
+                self._cache[row] = pixels
+        return pixels
+
+
+def image_port(model: Model) -> signature.Port:
+    ports = signature.inputs(model)
+    shape = ports[0].shape if len(ports) == 1 else None
+    if shape and len(shape) == 4:
+        ends = (shape[1], shape[3])
+        if any(end in _CHANNEL_COUNTS for end in ends) or all(isinstance(e, str) for e in ends):
+            return ports[0]
+    takes = "; ".join(f"{port.name!r}, {port}" for port in ports)
+    raise SurgeryError(
+        f"The model does not take one batch of images: it takes {takes}. "
+        "Give the samples as an .npz file with an array for each input."
+    )
+
+
+def decode(path: Path) -> Image.Image:
+    """The picture as a viewer shows it: upright, in eight bits, and on white where it is clear."""
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        unknown = isinstance(error, Image.UnidentifiedImageError)
+        cause = "it is not in a known image format" if unknown else str(error).rstrip(".")
+        raise SurgeryError(f"Cannot read the image {path}: {cause}.") from error
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips these
+        return Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise SurgeryError(
+            f"The image {path} has 32-bit pixels, whose range is unknown. "
+            "Save it with 8 or 16 bits, or give the samples as an .npz file."
+        )
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image

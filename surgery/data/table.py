@@ -1,0 +1,85 @@
+"""Tables as people save them. Every cell stays text until its column's use is known."""
+
+import csv
+import io
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from surgery.errors import SurgeryError, listed, unknown
+from surgery.files import explained
+
+_SEPARATORS = ",;\t|"
+_HEAD_LINES = 200  # enough to tell the separator
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: Path
+    header: list[str]
+    columns: list[list[str]]
+    places: list[str]  # where each row is in the file, for messages
+
+    def column(self, name: str, kind: str) -> list[str]:
+        """Find a column by its name or, if that is not there, in another letter case."""
+        exact = [place for place, title in enumerate(self.header) if title == name]
+        folded = [p for p, title in enumerate(self.header) if title.casefold() == name.casefold()]
+        matches = exact or folded
+        if not matches:
+            raise unknown(kind, name, self.header, self.path.name)
+        if len(matches) > 1:
+            titles = listed(self.header[place] for place in matches)
+            raise SurgeryError(f"{self.path} has several columns for {name!r}: {titles}.")
+        return self.columns[matches[0]]
+
+
+def read_table(path: Path) -> Table:
+    with explained("read", path):
+        content = path.read_bytes()
+    try:
+        text = content.decode("utf-8-sig")
+        rows = _rows(text, _separator(text))
+    except UnicodeDecodeError as error:
+        raise SurgeryError(
+            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or give an .npz file."
+        ) from error
+    except csv.Error as error:
+        raise SurgeryError(f"Cannot read {path} as a table: {error}.") from error
+
+    # A title above the header fills one cell, where the header fills as many as the rows do.
+    filled = [sum(map(bool, cells)) for _, cells in rows]
+    start = next((place for place, count in enumerate(filled) if count > 1), 0)
+    if len(rows) < start + 2:
+        raise SurgeryError(f"{path} has no samples. It needs a header, and a row for each.")
+    (_, header), *body = rows[start:]
+    for line, cells in body:
+        if len(cells) < len(header) and any(header[len(cells) :]) or any(cells[len(header) :]):
+            raise SurgeryError(
+                f"Line {line} of {path} has {len(cells)} cells, and the header has {len(header)}."
+            )
+    named = [place for place, title in enumerate(header) if title]
+    return Table(
+        path,
+        [header[place] for place in named],
+        [[cells[place] for _, cells in body] for place in named],
+        [f"line {line} of {path.name}" for line, _ in body],
+    )
+
+
+def _rows(text: str, separator: str, *, strict: bool = True) -> list[tuple[int, list[str]]]:
+    """The rows that are not blank, each with its line number."""
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    return [(line, cells) for line, cells in stripped if any(cells)]
+
+
+def _separator(text: str) -> str:
+    """The one that splits the most lines into the same number of cells."""
+    head = "".join(text.splitlines(keepends=True)[:_HEAD_LINES])
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(cells) for _, cells in _rows(head, separator, strict=False))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    return max(_SEPARATORS, key=agreement)

@@ -1,0 +1,52 @@
+"""Reading and writing users' files so that a failure names its cause and loses nothing."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from surgery.errors import SurgeryError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def explained(action: str, path: PathLike) -> Iterator[None]:
+    """Turn the system's complaint about a file into one sentence."""
+    try:
+        yield
+    except OSError as error:
+        raise SurgeryError(f"Cannot {action} {path}: {error.strerror or error}.") from error
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, an output that cannot or must not be written."""
+    with explained("write", path):
+        if path.is_dir():
+            raise SurgeryError(f"The output {path} is a folder. Give a file name.")
+        if not path.parent.is_dir():
+            raise SurgeryError(f"Cannot write {path}: there is no folder {path.parent}.")
+        tempfile.TemporaryFile(dir=path.parent).close()
+        if not path.exists():
+            return
+        if not path.is_file():
+            raise SurgeryError(f"The output {path} is not a plain file. Choose another name.")
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise SurgeryError(f"The output {path} is one of the inputs. Choose another name.")
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a path to write in place of `path`, in a folder of its own.
+
+    What is written there moves beside `path` if the block succeeds, and vanishes if it does not.
+    """
+    with (
+        explained("write", path),
+        tempfile.TemporaryDirectory(prefix=".surgery-", dir=path.parent) as folder,
+    ):
+        draft = Path(folder, path.name)
+        yield draft
+        for file in sorted(Path(folder).iterdir(), key=draft.__eq__):  # companions first
+            file.replace(path.with_name(file.name))

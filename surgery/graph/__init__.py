@@ -1,0 +1,1 @@
+"""ONNX alone: load, save, sites, expose, cut and splice. Knows no concepts."""

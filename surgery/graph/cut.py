@@ -1,0 +1,104 @@
+"""Working graphs: the part of a model between some tensors and others."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from surgery.graph import walk
+from surgery.graph.fragment import Fragment, element_type
+from surgery.graph.layout import Site
+from surgery.graph.model import Model
+
+_FUSED = ("Gemm", "MatMul", "Transpose")
+
+
+def cut(model: Model, wanted: Sequence[str], given: Mapping[str, np.dtype] | None = None) -> Model:
+    """The graph that computes `wanted`, in that order, from `given` and the model's inputs."""
+    source, given = model.proto, given or {}
+    needed = walk.upstream(source.graph, wanted, given)
+    proto = onnx.ModelProto(
+        ir_version=max(source.ir_version, 4),  # so that weights need not be inputs
+        opset_import=source.opset_import,
+        functions=source.functions,
+    )
+    graph = proto.graph
+    graph.name = "cut"
+    for node in source.graph.node:
+        if any(name in needed and name not in given for name in node.output):
+            graph.node.append(node)
+            for place, name in enumerate(node.output):
+                if name in given:  # a sibling output is needed, and this one is fed
+                    graph.node[-1].output[place] = f"{name}/unused"
+    graph.initializer.extend(t for t in source.graph.initializer if t.name in needed)
+    graph.sparse_initializer.extend(
+        t for t in source.graph.sparse_initializer if t.values.name in needed
+    )
+    # Before IR 4 every weight is listed as an input. Later, such an input is a real default.
+    listed = source.graph.input if source.ir_version >= 4 else walk.required_inputs(source.graph)
+    graph.input.extend(v for v in listed if v.name in needed and v.name not in given)
+    for name, dtype in given.items():
+        if name in needed:
+            graph.input.append(helper.make_tensor_value_info(name, element_type(dtype), None))
+
+    # Listing a Gemm's output can break onnxruntime's fusions, so those are copied. Copying them
+    # all would cost a tenth of the run.
+    fragment = Fragment(graph, walk.fresh_prefix(graph, "wanted"))
+    direct = {n for n, node in walk.producers(graph).items() if node.op_type not in _FUSED}
+    for name in wanted:
+        graph.output.add(name=name if name in direct else fragment.add("Identity", name))
+        direct.discard(name)
+    return model.edited(proto)
+
+
+def crossing(model: Model, sites: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """The tensors to keep so that only what `sites` can change has to run again for `wanted`."""
+    graph = model.proto.graph
+    changed = walk.downstream(graph, sites, shapes=True)
+    needed = walk.upstream(graph, wanted)
+    kept = walk.variable(graph, shapes=True) - changed
+    computed = walk.producers(graph)
+    earliest = {name for name in sites if changed.isdisjoint(walk.reads(computed[name]))}
+    nodes = [n for name, n in computed.items() if name in (changed & needed) - earliest]
+    read = {name for node in nodes for name in walk.reads(node)}
+    return sorted((read | set(wanted)) & (kept | earliest))
+
+
+def frontiers(model: Model, sites: Sequence[str]) -> dict[str, list[str]]:
+    """For each site, the tensors from which it and all later ones can be computed."""
+    graph = model.proto.graph
+    variable, needed = walk.variable(graph, shapes=True), walk.upstream(graph, sites)
+    found, live, wanted = {}, set[str](), set(sites)
+    for node in reversed(graph.node):
+        live.update(wanted.intersection(node.output))
+        found.update(dict.fromkeys(wanted.intersection(node.output), sorted(live)))
+        if not needed.isdisjoint(node.output):
+            live = live.difference(node.output) | variable.intersection(walk.reads(node))
+    return found
+
+
+def with_masks(tail: Model, sites: Sequence[Site]) -> tuple[Model, list[tuple[str, str]]]:
+    """Let inputs say which neurons of each site to overwrite, and with what.
+
+    Returns the model, and each site's two new inputs: the mask and the values.
+    """
+    proto = tail.copy_proto()
+    graph = proto.graph
+    prefix = walk.fresh_prefix(graph, "trial")
+    fragment = Fragment(graph, prefix)
+    fed = {value.name for value in graph.input}
+    controls = [(f"{prefix}mask/{site.name}", f"{prefix}values/{site.name}") for site in sites]
+    for site, (mask, values) in zip(sites, controls, strict=True):
+        for name, dtype in ((mask, "bool"), (values, site.dtype)):
+            graph.input.append(helper.make_tensor_value_info(name, element_type(dtype), site.shape))
+        if site.name in fed:
+            # The caller feeds it under its own name, so here the readers are renamed instead.
+            switched = f"{prefix}switched/{site.name}"
+            for node in walk.all_nodes(graph.node):
+                node.input[:] = [switched if name == site.name else name for name in node.input]
+            fragment.at_start()
+            fragment.add("Where", mask, values, site.name, output=switched)
+        else:
+            fragment.add("Where", mask, values, fragment.take_over(site.name), output=site.name)
+    return tail.edited(proto), controls

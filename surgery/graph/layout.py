@@ -1,0 +1,50 @@
+"""Where the samples and the neurons lie in a tensor."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+# How samples share their axis with time or heads: in one block each (N*T), or taking turns (T*N).
+Merge = Literal["blocks", "turns"]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A float tensor that depends on the input. Its neurons are numbered in C order of `shape`."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]  # the tensor's, with 1 on the sample axis and on the pooled axes
+    sample_axis: int | None  # None where the model only runs one sample at a time
+    pooled: tuple[int, ...] = ()  # axes that vary in length: a neuron is a channel across them
+    merge: Merge | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def flat(self) -> bool:
+        """Whether each sample has a plain vector here, as after a dense or a pooling layer."""
+        return not self.pooled and not self.merge and self.size == max(self.shape, default=1)
+
+    def by_sample(self, tensor: np.ndarray, count: int) -> np.ndarray:
+        """View a batch of `count` with the samples on a new first axis."""
+        axis = self.sample_axis
+        if axis is None:
+            return tensor[np.newaxis]
+        turns = self.merge == "turns"
+        split = (-1, count) if turns else (count, -1)
+        parted = tensor.reshape(*tensor.shape[:axis], *split, *tensor.shape[axis + 1 :])
+        return np.moveaxis(parted, axis + turns, 0)
+
+    def neurons(self, tensor: np.ndarray, count: int) -> np.ndarray:
+        """A batch's activations, shaped (count, size)."""
+        samples = self.by_sample(tensor, count)
+        across = [*self.pooled, self.sample_axis] if self.merge else self.pooled
+        if axes := tuple(axis + 1 for axis in across if axis is not None):
+            with np.errstate(invalid="ignore", over="ignore"):  # attention masks hold infinities
+                samples = samples.mean(axes, dtype=np.float32)
+        return samples.reshape(count, self.size)

@@ -1,0 +1,103 @@
+"""Load and save a model without changing anything in it."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from surgery.errors import SurgeryError
+from surgery.files import PathLike, check_output, explained, staged
+from surgery.graph import external
+from surgery.graph.walk import in_order
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """An ONNX model. Nothing in the library changes one; edits make another."""
+
+    proto: onnx.ModelProto  # external weights stay on disk
+    path: Path
+    sha256: str  # of the file at `path`
+
+    def __repr__(self) -> str:
+        return f"Model({str(self.path)!r})"
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {entry.key: entry.value for entry in self.proto.metadata_props}
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *external.data_files(self.proto, self.path.parent).values()]
+
+    @property
+    def nbytes(self) -> int:
+        return self.proto.ByteSize() + sum(file.stat().st_size for file in self.files[1:])
+
+    def edited(self, proto: onnx.ModelProto) -> "Model":
+        return replace(self, proto=proto)
+
+    def copy_proto(self) -> onnx.ModelProto:
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.proto)
+        return proto
+
+
+def load(path: PathLike) -> Model:
+    """Read an ONNX file, or say why it is not one."""
+    path = Path(path)
+    with explained("read the model", path):
+        content = path.read_bytes()
+    try:
+        proto = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        proto = onnx.ModelProto()
+    # An empty file, or one cut between two fields, decodes without complaint.
+    if not (proto.graph.output and proto.opset_import):
+        raise SurgeryError(f"{path} {_not_a_model(content)}")
+    external.data_files(proto, path.parent)
+    ordered = in_order(proto.graph)
+    if ordered != list(proto.graph.node):
+        del proto.graph.node[:]
+        proto.graph.node.extend(ordered)
+    return Model(proto, path, hashlib.sha256(content).hexdigest())
+
+
+def _not_a_model(content: bytes) -> str:
+    if not content:
+        return "is empty (0 bytes). Download or export the model again."
+    if content.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the model. Run `git lfs pull`."
+    if content[4:8] == b"ORTM":
+        return "is in ORT format, which cannot be edited. Give the original ONNX file."
+    if content.startswith(b"PK"):
+        return "is a zip archive, probably a PyTorch checkpoint. Export it to ONNX."
+    return "is cut short or corrupt, or is not an ONNX model. Download or export it again."
+
+
+def check_destination(model: Model, path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a place where saving an edit of `model` would fail, or overwrite an input."""
+    files = model.files
+    check_output(path, (*files, *inputs))
+    if len(files) > 1:
+        check_output(_data_path(path), files)
+
+
+@contextmanager
+def saving(model: Model, path: Path) -> Iterator[Model]:
+    """Write a draft and yield it, reloaded. It takes its name only if the block succeeds."""
+    with staged(path) as draft:
+        proto = model.proto
+        if len(model.files) > 1:
+            proto = model.copy_proto()
+            external.gather(proto, model.path.parent, _data_path(draft))
+        draft.write_bytes(proto.SerializeToString(deterministic=True))
+        yield load(draft)
+
+
+def _data_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")

@@ -1,0 +1,123 @@
+"""The switched file: its one writer, and the record in its metadata."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from surgery.errors import SurgeryError
+from surgery.graph.fragment import remove
+from surgery.graph.layout import Site
+from surgery.graph.model import Model
+from surgery.graph.splice import Patch, splice, unsplice
+
+KEY = "surgery"
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Switch:
+    name: str
+    method: str
+    verdict: str
+    patches: tuple[Patch, ...]
+
+    @property
+    def input(self) -> str:
+        return f"switch_{self.name}"
+
+    @property
+    def neurons(self) -> int:
+        return sum(len(patch.neurons) for patch in self.patches)
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """All that it takes to write a switched file from its original."""
+
+    source_sha256: str
+    switches: tuple[Switch, ...] = ()
+    preprocessing: dict[str, Any] | None = None
+    counted: tuple[str, int] | None = None  # an input and its sample axis
+    prefix: str = ""  # of the names that writing added
+
+
+def write_switches(original: Model, record: Record) -> Model:
+    """Switches go in by name, so the order of injection leaves no trace."""
+    switches = sorted(record.switches, key=lambda switch: switch.name)
+    proto = original.copy_proto()
+    prefix = splice(proto.graph, {s.input: s.patches for s in switches}, record.counted)
+    sites = {patch.site.name: patch.site for switch in switches for patch in switch.patches}
+    fields = {
+        "format": FORMAT,
+        "source_sha256": record.source_sha256,
+        "preprocessing": record.preprocessing,
+        "counted": record.counted,
+        "prefix": prefix,
+        "sites": [asdict(sites[name]) for name in sorted(sites)],
+        "concepts": [_switch_to_json(switch) for switch in switches],
+    }
+    proto.metadata_props.add(key=KEY, value=json.dumps(fields, allow_nan=False))
+    return original.edited(proto)
+
+
+def read_record(model: Model) -> Record:
+    """A model without switches has an empty record."""
+    if KEY not in model.metadata:
+        return Record(model.sha256)
+    try:
+        fields = json.loads(model.metadata[KEY])
+        if fields["format"] > FORMAT:
+            raise SurgeryError(
+                f"{model.path} has switches in format {fields['format']}, and this version reads "
+                f"up to {FORMAT}. Upgrade onnx-surgery."
+            )
+        sites = {
+            site["name"]: Site(**site | {key: tuple(site[key]) for key in ("shape", "pooled")})
+            for site in fields["sites"]
+        }
+        return Record(
+            fields["source_sha256"],
+            tuple(_switch_from_json(concept, sites) for concept in fields["concepts"]),
+            fields["preprocessing"],
+            fields["counted"] and tuple(fields["counted"]),
+            fields["prefix"],
+        )
+    except (ValueError, TypeError, KeyError) as error:
+        raise SurgeryError(
+            f"The {KEY!r} entry in the metadata of {model.path} is damaged, or another program's."
+        ) from error
+
+
+def without_switches(model: Model) -> Model:
+    record = read_record(model)
+    if not record.switches:
+        return model
+    proto = model.copy_proto()
+    unsplice(proto.graph, [switch.input for switch in record.switches], record.prefix)
+    remove(proto.metadata_props, [entry.key == KEY for entry in proto.metadata_props])
+    return model.edited(proto)
+
+
+def _switch_to_json(switch: Switch) -> dict[str, Any]:
+    return {
+        "name": switch.name,
+        "method": switch.method,
+        "verdict": switch.verdict,
+        "neurons": {patch.site.name: patch.neurons.tolist() for patch in switch.patches},
+        "values": {
+            patch.site.name: dict(zip(("present", "absent"), patch.values.tolist(), strict=True))
+            for patch in switch.patches
+        },
+    }
+
+
+def _switch_from_json(fields: dict[str, Any], sites: dict[str, Site]) -> Switch:
+    def patches() -> Iterable[Patch]:
+        for name, neurons in fields["neurons"].items():
+            values = [fields["values"][name][side] for side in ("present", "absent")]
+            yield Patch(sites[name], np.array(neurons, np.intp), np.array(values, np.float32))
+
+    return Switch(fields["name"], fields["method"], fields["verdict"], tuple(patches()))

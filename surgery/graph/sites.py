@@ -1,0 +1,81 @@
+"""Choose, from the graph alone, which hidden tensors to look at."""
+
+from collections.abc import Sequence
+
+import onnx
+
+from surgery.errors import SurgeryError, unknown
+from surgery.graph import walk
+from surgery.graph.model import Model
+
+# Parts of operator names, which also catch the fused and quantised forms.
+_WEIGHTED = ("Conv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention", "LinearClass")
+_LOOKUPS = ("Gather", "EmbedLayerNormalization")
+_FLATTENERS = ("Flatten", "Reshape", "Squeeze")
+_QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear")
+
+
+def choose_sites(model: Model, names: Sequence[str] = ()) -> list[str]:
+    """Check the sites that a user named, or give the default ones. Either way, in graph order."""
+    graph = model.proto.graph
+    computed = walk.producers(graph)
+    variable = walk.variable(graph)
+    outputs = {value.name for value in graph.output}
+    for name in names:
+        if name in outputs or name in walk.defined(graph) - (variable & computed.keys()):
+            raise SurgeryError(
+                f"{name!r} is an input, an output or a constant of the model, not a hidden tensor. "
+                "`surgery inspect` lists the sites."
+            )
+        if name not in computed:
+            hidden = variable & computed.keys() - outputs
+            raise unknown("site", name, sorted(hidden), model.path.name)
+    chosen = set(names) or _default_sites(model.proto)
+    return [name for name in computed if name in chosen]
+
+
+def _default_sites(proto: onnx.ModelProto) -> set[str]:
+    """What each weighted or pooling layer reads from the layers before it.
+
+    Looking from the reader's side finds a layer's end whatever its activation is made of.
+    """
+    graph = proto.graph
+    variable, computed = walk.variable(graph), walk.producers(graph)
+    changing = walk.variable(graph, shapes=True)
+    functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
+
+    def weighted(node: onnx.NodeProto) -> bool:
+        function = functions.get((node.domain, node.op_type, node.overload))
+        bodies = [function] if function else walk.subgraphs(node)
+        inside = any(weighted(child) for body in bodies for child in body.node)
+        has_weights = not changing.issuperset(filter(None, node.input[:2]))
+        return inside or (has_weights and any(part in node.op_type for part in _WEIGHTED))
+
+    layers = [n for n in graph.node if not variable.isdisjoint(walk.reads(n)) and weighted(n)]
+    lookups = [n for n in graph.node if n.op_type in _LOOKUPS and _is_lookup(n, variable, changing)]
+    hidden = walk.downstream(graph, (name for n in layers + lookups for name in n.output if name))
+    before_last = walk.upstream(graph, (name for n in layers for name in walk.reads(n)))
+    flattened = {node.input[0] for node in graph.node if node.op_type in _FLATTENERS}
+    pools = [node for node in graph.node if _is_pool(node, flattened)]
+
+    sites = set()
+    for name in {name for node in layers + pools for name in walk.reads(node)} & hidden:
+        # An integer layer's float input is on the far side of its quantiser.
+        node = computed[name]
+        sites.add(node.input[0] if node.op_type in _QUANTISERS else name)
+    return sites & hidden & before_last
+
+
+def _is_pool(node: onnx.NodeProto, flattened: set[str]) -> bool:
+    """A reduction pools if its axes are dropped. One inside a normalisation keeps them."""
+    if node.op_type not in ("ReduceMean", "ReduceMax", "ReduceSum"):
+        return "Pool" in node.op_type
+    keeps = all(attribute.i for attribute in node.attribute if attribute.name == "keepdims")
+    return not keeps or node.output[0] in flattened
+
+
+def _is_lookup(node: onnx.NodeProto, variable: set[str], changing: set[str]) -> bool:
+    """Whether the node is an embedding: a table of weights, read where the input says."""
+    names = list(filter(None, node.input))
+    table = node.input[0] not in changing if node.op_type == "Gather" else True
+    return table and not variable.isdisjoint(names)

@@ -1,0 +1,1 @@
+"""Running models: sessions, batching, threads and the memory budget."""

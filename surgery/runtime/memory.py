@@ -1,0 +1,46 @@
+"""The memory budget. It is shared out by arithmetic, never by measuring, so runs repeat exactly."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from surgery.errors import SurgeryError
+
+DEFAULT = "3GB"
+_UNITS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_LIBRARIES = 400e6  # the interpreter with everything imported, and numba's compiler
+_WEIGHT_COPIES = 5  # the model, a cut of it, that cut serialised, and two inside onnxruntime
+
+
+def parse_size(size: str | int) -> int:
+    """Read a size such as "500MB" or "2 GiB". A number is in bytes."""
+    if not isinstance(size, str):
+        return size
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt]|[kmg]i)b?", size.strip().lower())
+    if not match:
+        raise SurgeryError(f"{size!r} is not a size. Write it like 800MB or 4GB.")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+@dataclass(frozen=True)
+class Budget:
+    total: int
+    used: float = _LIBRARIES
+
+    def less(self, size: float) -> "Budget":
+        return Budget(self.total, self.used + size)
+
+    def less_weights(self, size: int) -> "Budget":
+        return self.less(_WEIGHT_COPIES * size)
+
+    @property
+    def free(self) -> int:
+        return int(self.total - self.used)
+
+    def require(self, size: float, job: str) -> None:
+        if size > self.free:
+            enough = math.ceil((self.used + size) / 1e8) * 100
+            raise SurgeryError(
+                f"{job} needs about {enough} MB, and the memory budget is "
+                f"{self.total / 1e6:.0f} MB. Give --memory {enough}MB or more."
+            )

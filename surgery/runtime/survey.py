@@ -1,0 +1,140 @@
+"""Learn how tensors are laid out by running the model on a few samples."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surgery.graph import signature
+from surgery.graph.cut import cut
+from surgery.graph.layout import Merge, Site
+from surgery.graph.model import Model
+from surgery.runtime.batching import PROBE_COUNT, Batching, Source, find_batching, probe_rows
+from surgery.runtime.session import Feeds, RunError, Session
+
+_FLOATS = ("float16", "float32", "float64")
+_SAME = 1e-3  # relative difference that rounding can explain
+_REQUANTISED = 0.1  # and that a quantisation step can
+_MERGES: tuple[Merge, ...] = ("blocks", "turns")
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    batching: Batching
+    alone: bool  # a sample's values depend on its batch mates, so it must run by itself
+    sites: dict[str, Site]  # the tensors that hold floats for each sample
+    dtypes: dict[str, np.dtype]  # of all the tensors, sites or not
+    sizes: dict[str, int]  # their bytes for one sample
+
+
+def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
+    """Lay out `tensors`. The first of them must have a row for each sample."""
+    session = Session(cut(model, tensors), optimise=False)
+    ports = signature.inputs(model)
+    batching = find_batching(ports, source, lambda feeds: np.asarray(session.run(feeds)[0]))
+    count = batching.fixed or PROBE_COUNT
+    samples = source.take(probe_rows(source, count))
+
+    def run(arrays: Feeds, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+        outputs = session.run(batching.stack({name: array[rows] for name, array in arrays.items()}))
+        return {n: v for n, v in zip(tensors, outputs, strict=True) if isinstance(v, np.ndarray)}
+
+    batch = run(samples)
+    floats = {name: tensor for name, tensor in batch.items() if tensor.dtype.name in _FLOATS}
+    varying: dict[str, set[int]] = {name: set() for name in floats}
+    for resized in _resized(ports, batching, samples):
+        with suppress(RunError):  # a length that is declared free often is not
+            for name, tensor in run(resized, slice(batching.fixed or 1)).items():
+                if name in floats:
+                    varying[name] |= _differing_axes(tensor, floats[name])
+
+    single = batch if batching.fixed else run(samples, slice(1))
+    rolled = run(samples, np.roll(np.arange(count), 1)) if count > 1 else batch
+    sites = {}
+    for name, tensor in floats.items():
+        grown = range(tensor.ndim) if batching.fixed else _differing_axes(single[name], tensor)
+        if site := _lay_out(name, tensor, rolled[name], count, sorted(grown), varying[name]):
+            sites[name] = site
+    del rolled, single
+
+    alone = False
+    for row in () if batching.fixed else range(count):
+        by_itself = run(samples, slice(row, row + 1))
+        for name, site in sites.items():
+            among_others = site.by_sample(batch[name], count)[row]
+            alone |= _difference(site.by_sample(by_itself[name], 1)[0], among_others) > _SAME
+    return Survey(
+        batching,
+        alone,
+        sites,
+        {name: tensor.dtype for name, tensor in batch.items()},
+        {name: -(-tensor.nbytes // count) for name, tensor in batch.items()},
+    )
+
+
+def _resized(ports: list[signature.Port], batching: Batching, samples: Feeds) -> Iterator[Feeds]:
+    """The samples made shorter and longer along each free axis, in all inputs that share it."""
+    groups: dict[int, list[tuple[str, int]]] = {}
+    for port in ports:
+        declared = list(port.shape or ["?"] * samples[port.name].ndim)
+        del declared[batching.axes[port.name]]
+        for axis, length in enumerate(declared, start=1):
+            if isinstance(length, str):
+                groups.setdefault(samples[port.name].shape[axis], []).append((port.name, axis))
+    for length, members in groups.items():
+        together = [members]
+        if len({name for name, _ in members}) < len(members):  # height and width may differ
+            together += [[member] for member in members]
+        for group in together:
+            for other in {max(1, length // 2), length + max(1, length // 2)}:
+                resized = dict(samples)
+                for name, axis in group:
+                    resized[name] = resized[name].take(np.arange(other), axis, mode="wrap")
+                yield resized
+
+
+def _differing_axes(one: np.ndarray, other: np.ndarray) -> set[int]:
+    return {axis for axis, (a, b) in enumerate(zip(one.shape, other.shape, strict=False)) if a != b}
+
+
+def _lay_out(
+    name: str,
+    tensor: np.ndarray,
+    rolled: np.ndarray,
+    count: int,
+    candidates: list[int],
+    varying: set[int],
+) -> Site | None:
+    """Find the layout under which rolling the batch by one sample rolls the tensor."""
+
+    def site(axis: int | None, merge: Merge | None) -> Site:
+        pooled = tuple(sorted(varying - {axis}))
+        shape = tuple(1 if a == axis or a in pooled else n for a, n in enumerate(tensor.shape))
+        return Site(name, tensor.dtype.name, shape, axis, pooled, merge)
+
+    def misfit(option: Site) -> float:
+        expected = np.roll(option.by_sample(tensor, count), 1, axis=0)
+        return _difference(expected, option.by_sample(rolled, count))
+
+    if not tensor.size or rolled.shape != tensor.shape:
+        return None
+    if count == 1:
+        return site(None, None)
+    options = [site(axis, None) for axis in candidates if tensor.shape[axis] == count]
+    merged = (a for a in candidates if tensor.shape[a] > count and tensor.shape[a] % count == 0)
+    options += [site(axis, merge) for axis in merged for merge in _MERGES]
+    best, error = min(((o, misfit(o)) for o in options), key=lambda x: x[1], default=(None, 0))
+    return best if error < _REQUANTISED else None
+
+
+def _difference(one: np.ndarray, other: np.ndarray) -> float:
+    """The mean difference of the finite values, relative to their size."""
+    if np.array_equal(one, other):
+        return 0.0
+    if one.shape != other.shape:
+        return np.inf
+    finite = np.isfinite(one) & np.isfinite(other)
+    one, other = one[finite].astype(np.float64), other[finite].astype(np.float64)
+    return float(np.abs(one - other).sum() / max(np.abs(one).sum(), 1e-30))
