@@ -14,19 +14,28 @@ from numba import njit, types, uint64
 from numba.extending import intrinsic
 
 NODES = 64
+MAX_GROUP = 2047  # samples whose count and fractions fit in one cell
 # Rows of `stats`. A value's place on its neuron's grid is value * SCALE - SHIFT. FIRST and SECOND
 # are sums of |weight| times the place, and times its square.
 LOW, HIGH, SCALE, SHIFT, FIRST, SECOND = STATS = range(6)
 
-_TILE = 64  # neurons whose histograms fit the first-level cache together
-_BLOCK = 512  # neurons read from memory together, in runs long enough to be prefetched
+_TILE = 64  # neurons whose cells fit the first-level cache together
+_LINE = 16  # values in a cache line
+# A cell counts the values just above one node in its high bits, and sums how far above they are
+# in the rest, in 512ths of a step. One integer addition then bins a value.
+_FRACTION_BITS, _COUNT_SHIFT = 9, 20
+_FRACTIONS = 1 << _FRACTION_BITS
+
 _SPAN = NODES - 2  # steps that a range may cover, wherever it starts between two nodes
 _NARROWEST = 1 / 31  # the least bandwidth, as a share of the range: over one step of the grid
 _BINNING_VARIANCE = 1 / 8  # what sharing a value between two nodes has already smoothed
-_REACH = 3.25  # bandwidths at which the Gaussian is cut off
-_PAD = 128  # above _REACH * _SPAN / 2, as no bandwidth exceeds half the range
+_REACH = 3.0  # bandwidths at which the Gaussian is cut off
+_WIDE = 5.0  # a squared bandwidth, in steps, that still covers a step of a grid half as fine
+_PAD = 112  # zeros for twice the widest reach: no bandwidth exceeds half the range
 
-_kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+# Free to reorder sums. Nothing that could overflow if reordered may go in one of these.
+_summing_kernel = njit(nogil=True, cache=True, fastmath={"contract", "reassoc"})
 
 
 @_kernel
@@ -36,61 +45,82 @@ def add_samples(
     values: np.ndarray,
     start: int,
     rows: np.ndarray,
+    bounds: np.ndarray,
     weights: np.ndarray,
     seen: float,
 ) -> None:
-    """Add `values[rows, start:]` to the histograms. `seen` is the sum of |weight| added before."""
-    ranges = np.empty((2, _BLOCK), np.float32)
-    # Summing each call apart keeps small weights from being rounded away.
-    fresh = np.empty(_TILE * NODES, np.float32)
-    sums = np.empty((SECOND + 1, _TILE), np.float32)
-    shares, cells = np.empty(2 * _TILE, np.float32), np.empty(_TILE, np.uint32)
-    for block in range(0, len(histograms), _BLOCK):
-        count = min(_BLOCK, len(histograms) - block)
-        _find_ranges(ranges, values, start + block, count, rows)
-        for place in range(count):
-            _fit_grid(
-                histograms, stats, block + place, ranges[LOW, place], ranges[HIGH, place], seen
-            )
-        for tile in range(block, block + count, _TILE):
-            lanes = min(_TILE, block + count - tile)
-            fresh[:] = 0
-            for lane in range(lanes):
-                sums[SCALE, lane] = stats[SCALE, tile + lane]
-                sums[SHIFT, lane] = stats[SHIFT, tile + lane]
-                sums[FIRST, lane] = sums[SECOND, lane] = 0
-            for sample in range(len(rows)):
-                row, weight = uint64(rows[sample]), weights[sample]
-                for lane in range(uint64(lanes)):
-                    value = values[row, uint64(start + tile) + lane]
-                    at = value * sums[SCALE, lane] - sums[SHIFT, lane]
-                    sums[FIRST, lane] += abs(weight) * at  # NaN once any value is not finite
-                    sums[SECOND, lane] += abs(weight) * at * at
-                    node = np.int32(_least(_most(at, np.float32(0)), np.float32(_SPAN)))
-                    share = weight * (at - np.float32(node))
-                    shares[lane + lane], shares[lane + lane + uint64(1)] = weight - share, share
-                    cells[lane] = np.int32(lane) * NODES + node
-                for lane in range(uint64(lanes)):
-                    _add_pair(fresh, uint64(cells[lane]), shares, lane + lane)
-            for lane in range(lanes):
-                neuron = uint64(tile + lane)
-                stats[FIRST, neuron] += sums[FIRST, lane]
-                stats[SECOND, neuron] += sums[SECOND, lane]
-                for node in range(NODES):
-                    histograms[neuron, node] += fresh[uint64(lane * NODES + node)]
+    """Add `values[rows, start:]` to the histograms. `seen` is the sum of |weight| added before.
+
+    The rows come in groups: `rows[bounds[g] : bounds[g + 1]]` have the weight `weights[g]`.
+    """
+    ranges, grid = np.empty((3, _TILE), np.float32), np.empty((2, _TILE), np.float32)
+    cells, entries = np.zeros(_TILE * NODES + 1, np.int32), np.empty((2, _TILE), np.int32)
+    for tile in range(0, len(histograms), _TILE):
+        lanes, column = uint64(min(_TILE, len(histograms) - tile)), uint64(start + tile)
+        _find_ranges(ranges, values, column, lanes, rows)
+        for lane in range(lanes):
+            neuron = uint64(tile) + lane
+            low, high = ranges[0, lane], ranges[1, lane] if ranges[2, lane] == 0 else np.inf
+            _fit_grid(histograms, stats, neuron, low, high, seen)
+            grid[0, lane], grid[1, lane] = stats[SCALE, neuron], stats[SHIFT, neuron]
+
+        for group in range(len(weights)):
+            for sample in range(bounds[group], bounds[group + 1]):
+                row = uint64(rows[sample])
+                for ahead in range(_TILE, 2 * _TILE, _LINE):  # the next tile, while this one bins
+                    _prefetch(values, row * uint64(values.shape[1]) + column + uint64(ahead))
+                for lane in range(lanes):
+                    place = values[row, column + lane] * grid[0, lane] - grid[1, lane]
+                    # NaN becomes 0, and the mask keeps any other value inside its neuron's cells.
+                    fixed = np.int32(_most(place, np.float32(0)) * np.float32(_FRACTIONS))
+                    entries[0, lane] = np.int32(lane) * NODES + (fixed >> _FRACTION_BITS & NODES - 1)
+                    entries[1, lane] = (fixed & _FRACTIONS - 1) | 1 << _COUNT_SHIFT
+                for lane in range(lanes):
+                    cells[np.uint32(entries[0, lane]) + uint64(1)] += entries[1, lane]
+            _empty_cells(histograms, stats, uint64(tile), lanes, cells, weights[group])
 
 
 @_kernel
 def _find_ranges(
-    ranges: np.ndarray, values: np.ndarray, start: int, count: int, rows: np.ndarray
+    ranges: np.ndarray, values: np.ndarray, column: int, lanes: int, rows: np.ndarray
 ) -> None:
-    ranges[LOW], ranges[HIGH] = np.inf, -np.inf
-    for sample in range(0, len(rows), 2):
-        one, other = uint64(rows[sample]), uint64(rows[min(sample + 1, len(rows) - 1)])
-        for lane in range(uint64(count)):
-            a, b = values[one, uint64(start) + lane], values[other, uint64(start) + lane]
-            ranges[LOW, lane] = _least(_least(a, b), ranges[LOW, lane])
-            ranges[HIGH, lane] = _most(_most(a, b), ranges[HIGH, lane])
+    """Fill three rows: the least values, the greatest, and 0 unless some value is NaN."""
+    for lane in range(_TILE):
+        ranges[0, lane], ranges[1, lane], ranges[2, lane] = np.inf, -np.inf, 0
+    last = len(rows) - 1
+    for sample in range(0, len(rows), 4):
+        first, second = uint64(rows[sample]), uint64(rows[min(sample + 1, last)])
+        third, fourth = uint64(rows[min(sample + 2, last)]), uint64(rows[min(sample + 3, last)])
+        for lane in range(lanes):
+            a, b = values[first, column + lane], values[second, column + lane]
+            c, d = values[third, column + lane], values[fourth, column + lane]
+            ranges[0, lane] = _least(_least(_least(a, b), _least(c, d)), ranges[0, lane])
+            ranges[1, lane] = _most(_most(_most(a, b), _most(c, d)), ranges[1, lane])
+            unordered = np.isnan(a) | np.isnan(b) | np.isnan(c) | np.isnan(d)
+            ranges[2, lane] += np.float32(1) if unordered else np.float32(0)
+
+
+@_summing_kernel
+def _empty_cells(
+    histograms: np.ndarray, stats: np.ndarray, tile: int, lanes: int, cells: np.ndarray, weight: Any
+) -> None:
+    """Share each cell's values between the nodes below and above it."""
+    low_bits, unit = (1 << _COUNT_SHIFT) - 1, weight / np.float32(_FRACTIONS)
+    nodes, above = uint64(histograms.shape[1]), cells[histograms.shape[1] // NODES :]
+    for lane in range(lanes):
+        first = second = np.float32(0)
+        for node in range(nodes):
+            # A neuron's last cell has no fractions, so the next one's first takes none from it.
+            at = lane * nodes + node
+            below, own = cells[at], above[at]
+            shares = (own >> _COUNT_SHIFT << _FRACTION_BITS) - (own & low_bits) + (below & low_bits)
+            mass, place = np.float32(np.int32(shares)) * unit, np.float32(np.int32(node))
+            histograms[tile + lane, node] += mass
+            first += mass * place
+            second += mass * place * place
+        stats[FIRST, tile + lane] += abs(first)
+        stats[SECOND, tile + lane] += abs(second)
+    cells[:] = 0
 
 
 @_kernel
@@ -103,7 +133,8 @@ def _fit_grid(
     high = np.float64(_most(high, stats[HIGH, neuron]) if seen else high)
     stats[LOW, neuron], stats[HIGH, neuron] = low, high
     if not 0 < high - low < np.inf:
-        return  # SCALE stays 0 while a neuron is constant, which puts it all on node 0
+        stats[SCALE, neuron] = stats[SHIFT, neuron] = 0  # which puts all its values on node 0
+        return
 
     # No finer than float32 can tell apart, so that SCALE and SHIFT are exact.
     finest = max((high - low) * (1 / _SPAN), max(-low, high) * 2.0**-23, 2.0**-126)
@@ -136,29 +167,39 @@ def _fit_grid(
 def score_histograms(histograms: np.ndarray, stats: np.ndarray, shrink: float) -> np.ndarray:
     """Smooth each histogram and take half its L1 norm. `shrink` is n ** -0.2."""
     scores = np.zeros(len(histograms), np.float32)
-    padded = np.zeros(NODES + 4 * _PAD, np.float32)
+    lines = np.zeros((2, NODES + 3 * _PAD), np.float32)  # the histogram, and it at half the nodes
     smooth = np.empty(NODES + 2 * _PAD, np.float32)
     for neuron in range(uint64(len(histograms))):
-        if not (stats[SCALE, neuron] and np.isfinite(stats[SECOND, neuron])):
+        scale, shift = stats[SCALE, neuron], stats[SHIFT, neuron]
+        if not scale:
             continue
-        gap = np.float32(0)
-        for node in range(NODES):
-            padded[2 * _PAD + node] = histograms[neuron, node]
-            gap += histograms[neuron, node] * np.float32(np.int32(node))
-        # FIRST is the sum of the two sides' means, and `gap` is their difference.
-        variance = stats[SECOND, neuron] / 2 - (stats[FIRST, neuron] ** 2 + gap**2) / 4
-        steps = (np.float64(stats[HIGH, neuron]) - stats[LOW, neuron]) * stats[SCALE, neuron]
-        squared = max(variance * shrink**2, (steps * _NARROWEST) ** 2) - _BINNING_VARIANCE
+        # FIRST is the sum of the two sides' means, and the signed moment is their difference.
+        means = stats[FIRST, neuron] ** 2 + _first_moment(histograms, neuron) ** 2
+        variance = stats[SECOND, neuron] / 2 - means / 4
+        bottom, top = stats[LOW, neuron] * scale - shift, stats[HIGH, neuron] * scale - shift
+        squared = max(variance * shrink**2, ((top - bottom) * _NARROWEST) ** 2) - _BINNING_VARIANCE
         squared = _least(_most(squared, 0.25), (_SPAN / 2) ** 2)
 
+        for node in range(NODES):
+            lines[0, _PAD + node] = histograms[neuron, node]
+        line, first, last = uint64(0), int(bottom), int(top) + 1
+        if squared >= _WIDE:
+            # A binomial filter smooths by a variance of 1, and then every other node will do.
+            for node in range(_PAD - 2, _PAD + NODES // 2 + 6):
+                at = 2 * node - _PAD
+                sides = lines[0, at - 2] + lines[0, at + 2]
+                middle = np.float32(1.5) * lines[0, at] + lines[0, at - 1] + lines[0, at + 1]
+                lines[1, node] = np.float32(0.125) * sides + np.float32(0.5) * middle
+            line, first, last, squared = uint64(1), first // 2 - 1, last // 2 + 1, (squared - 1) / 4
+
         radius = int(_REACH * math.sqrt(squared))
-        left = uint64(2 * _PAD - radius)
-        length = uint64((NODES + 2 * radius + 31) // 32 * 32)
-        for node in range(length):
-            smooth[node] = padded[left + node]
+        left = uint64(_PAD + first - radius)
+        length = uint64((last - first + 2 * radius + _LINE) // _LINE * _LINE)
         # Gaussian taps by recurrence, two to a sweep.
         ratio = np.exp(np.float32(-0.5 / squared))
         decay, far, mass = ratio * ratio, np.float32(1), 1.0
+        for node in range(length):
+            smooth[node] = lines[line, left + node]
         for offset in range(1, radius + 1, 2):
             near = far * ratio
             far = near * ratio * decay
@@ -166,14 +207,27 @@ def score_histograms(histograms: np.ndarray, stats: np.ndarray, shrink: float) -
             mass += 2 * (near + far)
             before, after, one = left - uint64(offset), left + uint64(offset), uint64(1)
             for node in range(length):
-                inner = padded[before + node] + padded[after + node]
-                outer = padded[before + node - one] + padded[after + node + one]
+                inner = lines[line, before + node] + lines[line, after + node]
+                outer = lines[line, before + node - one] + lines[line, after + node + one]
                 smooth[node] += near * inner + far * outer
-        total = np.float32(0)
-        for node in range(length):
-            total += abs(smooth[node])
-        scores[neuron] = min(total / mass / 2, 1)
+        scores[neuron] = min(_norm(smooth, length) / mass / 2, 1)
     return scores
+
+
+@_summing_kernel
+def _first_moment(histograms: np.ndarray, neuron: int) -> Any:
+    total = np.float32(0)
+    for node in range(uint64(histograms.shape[1])):
+        total += histograms[neuron, node] * np.float32(np.int32(node))
+    return total
+
+
+@_summing_kernel
+def _norm(values: np.ndarray, length: int) -> Any:
+    total = np.float32(0)
+    for node in range(length):
+        total += abs(values[node])
+    return total
 
 
 # These compile to one instruction each, and give `other` for NaN.
@@ -188,17 +242,14 @@ def _most(value: Any, other: Any) -> Any:
 
 
 @intrinsic
-def _add_pair(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
-    """`target[at : at + 2] += source[start : start + 2]` as one load, add and store."""
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching `array.flat[index]` into the second-level cache. No address can fault."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pair = ir.VectorType(ir.FloatType(), 2)
-        addresses = []
-        for place in (0, 2):
-            array = context.make_array(signature.args[place])(context, builder, arguments[place])
-            address = builder.gep(array.data, [arguments[place + 1]])
-            addresses.append(builder.bitcast(address, pair.as_pointer()))
-        total = builder.fadd(*(builder.load(address, align=4, typ=pair) for address in addresses))
-        builder.store(total, addresses[0], align=4)
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, number = builder.gep(data, [arguments[1]]), ir.IntType(32)
+        declared = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], declared)
+        builder.call(prefetch, [address, number(0), number(2), number(1)])
 
-    return types.void(target, at, source, start), generate
+    return types.void(array, index), generate

@@ -46,13 +46,16 @@ class Histograms:
     def add(self, values: np.ndarray, weights: np.ndarray, start: int = 0) -> None:
         """Add samples. `values` is C-ordered float32, with these neurons from column `start`."""
         rows = np.flatnonzero(weights)
-        if len(rows):
-            taken = weights[rows].astype(np.float32)
-            kernel.add_samples(
-                self._histograms, self._stats, values, start, rows, taken, self._seen
-            )
-            self._seen += float(np.abs(weights).sum())
-            self._squares += float(np.square(weights).sum())
+        if not len(rows):
+            return
+        rows = rows[np.argsort(weights[rows], kind="stable")]
+        changes = np.flatnonzero(np.diff(weights[rows], prepend=0, append=0))
+        bounds = np.union1d(changes, np.arange(0, len(rows), kernel.MAX_GROUP))
+        shared = weights[rows[bounds[:-1]]].astype(np.float32)
+        state = self._histograms, self._stats
+        kernel.add_samples(*state, values, start, rows, bounds, shared, self._seen)
+        self._seen += float(np.abs(weights).sum())
+        self._squares += float(np.square(weights).sum())
 
     def scores(self) -> np.ndarray:
         """From 0 to 1. Constant neurons, and those with a value that is not finite, score 0."""

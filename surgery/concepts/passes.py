@@ -1,12 +1,12 @@
 """Split a scan into passes over the samples that each fit the memory budget."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from surgery.graph.layout import Site
 from surgery.runtime.memory import Budget
 
-PIECE = 8192  # neurons that one thread scores at a time
+PIECE = 4096  # neurons that one thread scores at a time
 _MAX_PASSES = 200  # beyond this a scan would mostly be running the model again
 
 
@@ -25,10 +25,14 @@ class Pass:
     pieces: list[Piece]
     checkpoint: str | None  # the site to which later passes can skip, if this one saves it
 
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.pieces))
+
 
 def plan_passes(
     sites: Sequence[Site], per_neuron: int, checkpoints: Mapping[str, int], budget: Budget
-) -> Iterator[Pass]:
+) -> list[Pass]:
     """Take the neurons in graph order, as many at a time as there is room for.
 
     `checkpoints` gives the bytes it takes to resume at a site instead of at the model's input.
@@ -40,26 +44,25 @@ def plan_passes(
     ]
     least = max(max(map(len, pieces)), sum(map(len, pieces)) // _MAX_PASSES)
     budget.require(2 * least * per_neuron, "This scan")
-    order = {site.name: place for place, site in enumerate(sites)}
-    affordable = [name for name in order if checkpoints.get(name, budget.free) <= budget.free / 4]
+    affordable = {name: size for name, size in checkpoints.items() if size <= budget.free / 5}
+    room = budget.free - max(affordable.values(), default=0)
+    groups: list[list[Piece]] = [[]]
+    used = 0
+    whole = {site.name: site.size * per_neuron for site in sites}
+    for piece in pieces:
+        # Splitting a site means computing it twice, so split only those that fill a pass.
+        keep_whole = piece.start == 0 and whole[piece.site] <= room
+        if used + (whole[piece.site] if keep_whole else len(piece) * per_neuron) > room:
+            groups.append([])
+            used = 0
+        groups[-1].append(piece)
+        used += len(piece) * per_neuron
 
-    held: str | None = None
-    while pieces:
-        room = budget.free - (checkpoints[held] if held else 0)
-        count, saved = _fitting(pieces, room // per_neuron), None
-        if count < len(pieces):
-            # Save the latest checkpoint that, with room made for it, is not past the next pass.
-            for name in affordable:
-                fewer = _fitting(pieces, (room - checkpoints[name]) // per_neuron)
-                if (order[held] if held else -1) < order[name] <= order[pieces[fewer].site]:
-                    count, saved = fewer, name
-        yield Pass(pieces[:count], saved)
-        pieces, held = pieces[count:], saved or held
-
-
-def _fitting(pieces: list[Piece], neurons: int) -> int:
-    for count, piece in enumerate(pieces):
-        neurons -= len(piece)
-        if neurons < 0:
-            return count
-    return len(pieces)
+    order = [site.name for site in sites]
+    passes, held = [], None
+    for group, following in zip(groups, [*groups[1:], None], strict=True):
+        reached = order[: order.index(following[0].site) + 1] if following else []
+        latest = next((name for name in reversed(reached) if name in affordable), held)
+        passes.append(Pass(group, latest if latest != held else None))
+        held = latest
+    return passes

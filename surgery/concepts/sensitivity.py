@@ -40,8 +40,11 @@ def score_sites(
         for name, tensors in frontiers.items()
         if sizes.keys() >= set(tensors)
     }
-    scan = _Scan(runner, weights, chunks, scores)
-    for step in plan_passes(sites, 4 * len(chunks[0]) + kept, checkpoints, budget):
+    passes = plan_passes(sites, 4 * len(chunks[0]) + kept, checkpoints, budget)
+    # Rows an odd number of cache lines long do not compete for the same cache sets.
+    lines = max(step.width for step in passes) // 16 + 1 | 1
+    scan = _Scan(runner, weights, chunks, scores, np.empty((len(chunks[0]), 16 * lines), "float32"))
+    for step in passes:
         scan.run(step, frontiers[step.checkpoint] if step.checkpoint else [])
     return scores
 
@@ -52,6 +55,7 @@ class _Scan:
     weights: np.ndarray
     chunks: list[np.ndarray]
     scores: dict[str, np.ndarray]
+    buffer: np.ndarray  # one chunk's activations for one pass
     checkpoint: dict[int, Feeds] = field(default_factory=dict)  # by each batch's first row
     done: float = 0
 
@@ -61,8 +65,6 @@ class _Scan:
         sites = list(dict.fromkeys(piece.site for piece in step.pieces))
         given = {n: t.dtype for n, t in next(iter(self.checkpoint.values()), {}).items()}
         session = Session(cut(self.runner.model, [*sites, *saved], given))
-        # Rows an odd number of cache lines long do not compete for the same cache sets.
-        buffer = np.empty((len(self.chunks[0]), (width // 16 + 1 | 1) * 16), np.float32)
         spans = [_span(site, columns) for site in sites]
         unfinished: dict[tuple[Piece, int], Histograms] = {}
 
@@ -71,7 +73,7 @@ class _Scan:
             tensors = session.run(self.checkpoint[first] if given else self.runner.feeds(batch))
             for site, tensor, (source, target) in zip(sites, tensors, spans, strict=False):
                 values = self.runner.neurons(site, tensor, len(batch))
-                buffer[top : top + len(batch), target] = values[:, source]
+                self.buffer[top : top + len(batch), target] = values[:, source]
             if saved:  # copies, or they would keep this session's memory alive
                 pairs = zip(saved, tensors[len(sites) :], strict=True)
                 self.checkpoint[first] = {name: tensor.copy() for name, tensor in pairs}
@@ -79,7 +81,7 @@ class _Scan:
         def score(piece: Piece, chunk: np.ndarray) -> None:
             for concept, weights in enumerate(self.weights):
                 histograms = unfinished.pop((piece, concept), None) or Histograms(len(piece))
-                histograms.add(buffer, weights[chunk], columns[piece])
+                histograms.add(self.buffer, weights[chunk], columns[piece])
                 if chunk is self.chunks[-1]:
                     self.scores[piece.site][concept, piece.start : piece.stop] = histograms.scores()
                 else:

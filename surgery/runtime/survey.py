@@ -1,5 +1,6 @@
 """Learn how tensors are laid out by running the model on a few samples."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -51,20 +52,21 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
                     varying[name] |= _differing_axes(tensor, floats[name])
 
     single = batch if batching.fixed else run(samples, slice(1))
-    rolled = run(samples, np.roll(np.arange(count), 1)) if count > 1 else batch
+    rolled = functools.cache(lambda: run(samples, np.roll(np.arange(count), 1)))
     sites = {}
     for name, tensor in floats.items():
         grown = range(tensor.ndim) if batching.fixed else _differing_axes(single[name], tensor)
-        if site := _lay_out(name, tensor, rolled[name], count, sorted(grown), varying[name]):
-            sites[name] = site
-    del rolled, single
+        options = _layouts(name, tensor, count, sorted(grown), varying[name])
+        if len(options) > 1 or (options and batching.fixed not in (None, 1)):
+            options = _that_roll(options, tensor, rolled()[name], count)
+        if options:
+            sites[name] = options[0]
 
     alone = False
-    for row in () if batching.fixed else range(count):
-        by_itself = run(samples, slice(row, row + 1))
-        for name, site in sites.items():
-            among_others = site.by_sample(batch[name], count)[row]
-            alone |= _difference(site.by_sample(by_itself[name], 1)[0], among_others) > _SAME
+    if not batching.fixed and (answer := sites.get(tensors[0])):
+        among_others = answer.by_sample(batch[answer.name], count)[:1]
+        alone = _difference(answer.by_sample(single[answer.name], 1), among_others) > _SAME
+        alone |= any("DynamicQuantize" in node.op_type for node in model.proto.graph.node)
     return Survey(
         batching,
         alone,
@@ -99,34 +101,34 @@ def _differing_axes(one: np.ndarray, other: np.ndarray) -> set[int]:
     return {axis for axis, (a, b) in enumerate(zip(one.shape, other.shape, strict=False)) if a != b}
 
 
-def _lay_out(
-    name: str,
-    tensor: np.ndarray,
-    rolled: np.ndarray,
-    count: int,
-    candidates: list[int],
-    varying: set[int],
-) -> Site | None:
-    """Find the layout under which rolling the batch by one sample rolls the tensor."""
+def _layouts(
+    name: str, tensor: np.ndarray, count: int, candidates: list[int], varying: set[int]
+) -> list[Site]:
+    """The ways in which `count` samples could lie along one of the candidate axes."""
 
     def site(axis: int | None, merge: Merge | None) -> Site:
         pooled = tuple(sorted(varying - {axis}))
         shape = tuple(1 if a == axis or a in pooled else n for a, n in enumerate(tensor.shape))
         return Site(name, tensor.dtype.name, shape, axis, pooled, merge)
 
-    def misfit(option: Site) -> float:
-        expected = np.roll(option.by_sample(tensor, count), 1, axis=0)
-        return _difference(expected, option.by_sample(rolled, count))
-
-    if not tensor.size or rolled.shape != tensor.shape:
-        return None
+    if not tensor.size:
+        return []
     if count == 1:
-        return site(None, None)
-    options = [site(axis, None) for axis in candidates if tensor.shape[axis] == count]
+        return [site(None, None)]
     merged = (a for a in candidates if tensor.shape[a] > count and tensor.shape[a] % count == 0)
-    options += [site(axis, merge) for axis in merged for merge in _MERGES]
-    best, error = min(((o, misfit(o)) for o in options), key=lambda x: x[1], default=(None, 0))
-    return best if error < _REQUANTISED else None
+    whole = [site(axis, None) for axis in candidates if tensor.shape[axis] == count]
+    return whole + [site(axis, merge) for axis in merged for merge in _MERGES]
+
+
+def _that_roll(options: list[Site], tensor: np.ndarray, rolled: np.ndarray, count: int) -> list[Site]:
+    """The layouts under which rolling the batch by one sample rolls the tensor, the best first."""
+    if rolled.shape != tensor.shape:
+        return []
+    misfit = {
+        site: _difference(np.roll(site.by_sample(tensor, count), 1, 0), site.by_sample(rolled, count))
+        for site in options
+    }
+    return sorted((site for site in options if misfit[site] < _REQUANTISED), key=misfit.__getitem__)
 
 
 def _difference(one: np.ndarray, other: np.ndarray) -> float:
