@@ -1,0 +1,54 @@
+"""Ask a frozen ONNX model "what if you saw this?", and ship the answer as switches inside it."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surgery.concepts.verdict import Finding as Finding
+    from surgery.data.arrays import from_arrays as from_arrays
+    from surgery.data.preprocessing import Preprocessing as Preprocessing
+    from surgery.data.readers import read_folders as read_folders
+    from surgery.data.readers import read_samples as read_samples
+    from surgery.data.samples import Samples as Samples
+    from surgery.errors import SurgeryError as SurgeryError
+    from surgery.graph.model import Model as Model
+    from surgery.graph.model import load as load
+    from surgery.jobs.demo import Demo as Demo
+    from surgery.jobs.demo import demo as demo
+    from surgery.jobs.demo import trains_model as trains_model
+    from surgery.jobs.expose import expose as expose
+    from surgery.jobs.inject import Injection as Injection
+    from surgery.jobs.inject import inject as inject
+    from surgery.jobs.inspect import Inspection as Inspection
+    from surgery.jobs.inspect import inspect as inspect
+    from surgery.jobs.run import Predictions as Predictions
+    from surgery.jobs.run import run as run
+    from surgery.jobs.scan import Scan as Scan
+    from surgery.jobs.scan import scan as scan
+else:
+    # Each name is imported on first use, so that `surgery --help` starts at once.
+    _HOMES = {
+        "concepts.verdict": "Finding",
+        "data.arrays": "from_arrays",
+        "data.preprocessing": "Preprocessing",
+        "data.readers": "read_folders read_samples",
+        "data.samples": "Samples",
+        "errors": "SurgeryError",
+        "graph.model": "Model load",
+        "jobs.demo": "Demo demo trains_model",
+        "jobs.expose": "expose",
+        "jobs.inject": "Injection inject",
+        "jobs.inspect": "Inspection inspect",
+        "jobs.run": "Predictions run",
+        "jobs.scan": "Scan scan",
+    }
+    _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'surgery' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"surgery.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -48,5 +48,8 @@ def staged(path: Path) -> Iterator[Path]:
     ):
         draft = Path(folder, path.name)
         yield draft
-        for file in sorted(Path(folder).iterdir(), key=draft.__eq__):  # companions first
-            file.replace(path.with_name(file.name))
+        files = [file for file in Path(folder).rglob("*") if file.is_file()]
+        for file in sorted(files, key=draft.__eq__):  # its companions first
+            target = path.parent / file.relative_to(folder)
+            target.parent.mkdir(exist_ok=True)
+            file.replace(target)

@@ -73,7 +73,9 @@ def add_samples(
                     place = values[row, column + lane] * grid[0, lane] - grid[1, lane]
                     # NaN becomes 0, and the mask keeps any other value inside its neuron's cells.
                     fixed = np.int32(_most(place, np.float32(0)) * np.float32(_FRACTIONS))
-                    entries[0, lane] = np.int32(lane) * NODES + (fixed >> _FRACTION_BITS & NODES - 1)
+                    entries[0, lane] = np.int32(lane) * NODES + (
+                        fixed >> _FRACTION_BITS & NODES - 1
+                    )
                     entries[1, lane] = (fixed & _FRACTIONS - 1) | 1 << _COUNT_SHIFT
                 for lane in range(lanes):
                     cells[np.uint32(entries[0, lane]) + uint64(1)] += entries[1, lane]

@@ -1,4 +1,4 @@
-"""Read a model's scores as decisions, and measure how far they move."""
+"""Read a model's scores as probabilities and decisions."""
 
 import ast
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from surgery.errors import SurgeryError
-from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.scores import Scores
+from surgery.runtime.runner import Runner
 
 Kind = Literal["logits", "probabilities", "sigmoid"]
 
@@ -38,26 +38,27 @@ class Readout:
         classes: np.ndarray = self.probabilities(scores).argmax(axis=1)
         return classes
 
+    def temperature(self, scores: np.ndarray, confidence: float) -> float:
+        """The temperature at which the median sample's class has about this probability."""
+        tried = 2 ** np.arange(-6, 10, 0.5)
+        found = [np.median(self.probabilities(scores, t).max(axis=1)) for t in tried]
+        return float(tried[np.abs(np.array(found) - confidence).argmin()])
 
-def change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The probability that moved for each sample: the total variation."""
-    moved: np.ndarray = np.abs(after - before).sum(axis=1) / 2
-    return moved
 
-
-def choose_readout(model: Model, found: Scores, site: Site | None, scores: np.ndarray) -> Readout:
-    """`scores` is what the model gave on the samples."""
+def choose_readout(runner: Runner, found: Scores) -> Readout:
+    site = runner.survey.sites.get(found.tensor)
     if site is None or not site.flat or (found.squash == "sigmoid") != (site.size == 1):
         raise SurgeryError(
             f"The output {found.output!r} is not one score for each class, nor one sigmoid. "
             "Only such classifiers are supported."
         )
+    scores = runner.survey.answers
     kind: Kind = "logits"
     if found.squash == "sigmoid":
         kind = "sigmoid"
     elif not found.squash and scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-2):
         kind = "probabilities"
-    return Readout(found.output, found.tensor, kind, _class_names(model, max(site.size, 2)))
+    return Readout(found.output, found.tensor, kind, _class_names(runner.model, max(site.size, 2)))
 
 
 def _class_names(model: Model, count: int) -> tuple[str, ...]:

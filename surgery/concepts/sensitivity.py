@@ -19,6 +19,22 @@ from surgery.runtime.workers import cores, in_parallel
 _ONE_CHUNK, _CHUNK = 512, 128
 
 
+@dataclass(frozen=True)
+class Neuron:
+    site: str
+    index: int  # in the flattened site
+    score: float
+
+
+def best_neurons(scores: Mapping[str, np.ndarray], count: int) -> list[Neuron]:
+    """The top of some sites' scores, leaving out zeros. Ties go to the later site."""
+    found = []
+    for site, values in reversed(list(scores.items())):
+        top = np.argpartition(-values, min(count, len(values)) - 1)[:count]
+        found += [Neuron(site, int(i), float(values[i])) for i in np.sort(top) if values[i]]
+    return sorted(found, key=lambda neuron: -neuron.score)[:count]
+
+
 def score_sites(
     runner: Runner, frontiers: Mapping[str, list[str]], weights: np.ndarray
 ) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """Try out neuron sets by running only the part of the model that they can change."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,10 +9,14 @@ import numpy as np
 
 from surgery.graph.cut import crossing, cut, with_masks
 from surgery.graph.layout import Site
-from surgery.runtime.runner import Runner
+from surgery.graph.model import Model
+from surgery.graph.splice import Patch
+from surgery.graph.walk import downstream
+from surgery.runtime.runner import ALL, Runner
 from surgery.runtime.session import Feeds, RunError, Session
 
 _STACKED_BYTES = 32e6
+_COPIES = 3  # of the activations: all samples, the fitting ones, and those in a trial
 _ELEMENT_COST = 100  # multiplications that layers typically spend on each value that they read
 
 
@@ -29,7 +34,9 @@ class Tail:
     The candidates' neurons are numbered together, site after site.
     """
 
-    def __init__(self, runner: Runner, sites: Sequence[Site], scores: str, rows: np.ndarray) -> None:
+    def __init__(
+        self, runner: Runner, sites: Sequence[Site], scores: str, rows: np.ndarray
+    ) -> None:
         """Runs the whole model once on `rows`, the only samples that can be used later."""
         self.sites, self._runner, self._scores = sites, runner, scores
         self.bounds = np.cumsum([0, *(site.size for site in sites)])
@@ -38,13 +45,12 @@ class Tail:
         tail = cut(runner.model, [scores], {n: runner.survey.dtypes[n] for n in self._kept})
         masked, self._controls = with_masks(tail, sites)
         self._session = Session(masked)
-        # Rough multiplications for one sample; only their order of size matters.
-        self.cost = tail.proto.ByteSize() // 4 + _ELEMENT_COST * int(self.bounds[-1])
+        changed = downstream(runner.model.proto.graph, names)
+        self.cost, self.model_cost = _cost(tail, runner, changed), _cost(runner.model, runner, None)
 
-        shape = (len(runner.source), self.bounds[-1] + runner.survey.sites[scores].size)
-        runner.spare.require(4 * len(rows) * shape[1] * 2, "Choosing among these neurons")
-        values = np.zeros(shape, np.float32)
-        runner.collect([*names, scores], rows, "Running the model", values)
+        width = int(self.bounds[-1]) + runner.survey.sites[scores].size
+        runner.spare.require(_COPIES * 4 * len(rows) * width, "Choosing among these neurons")
+        values = runner.collect(dict.fromkeys([*names, scores], ALL), rows, "Running the model")
         self.activations, self.scores = np.hsplit(values, self.bounds[-1:])
         self._stackable = self._stacks(rows[:4])
 
@@ -63,9 +69,9 @@ class Tail:
         return Cached(list(runner.each_batch(run, rows, "Running the model")), stacked=False)
 
     def run(self, cached: Cached, neurons: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The scores with these neurons overwritten."""
+        """The scores with these neurons overwritten, except where the value is NaN."""
         mask, written = np.zeros(self.bounds[-1], bool), np.zeros(self.bounds[-1], np.float32)
-        mask[neurons], written[neurons] = True, values
+        mask[neurons], written[neurons] = ~np.isnan(values), values
         controls = {}
         for site, start, names in zip(self.sites, self.bounds, self._controls, strict=False):
             own = slice(start, start + site.size)
@@ -79,6 +85,19 @@ class Tail:
             else:
                 answers.append(self._runner.neurons(self._scores, tensor, count))
         return np.concatenate(answers)
+
+    def site_of(self, neurons: np.ndarray) -> np.ndarray:
+        """Each neuron's place in `sites`."""
+        return np.searchsorted(self.bounds, neurons, side="right") - 1
+
+    def patches(self, neurons: np.ndarray, values: np.ndarray) -> tuple[Patch, ...]:
+        """Split sorted neurons, and their (2, neurons) values, by site."""
+        places = self.site_of(neurons)
+        return tuple(
+            Patch(site, neurons[own] - self.bounds[place], values[:, own])
+            for place, site in enumerate(self.sites)
+            if (own := places == place).any()
+        )
 
     def _stacked(self, rows: np.ndarray) -> Cached:
         """Build large batches straight from the activations, without running the model again."""
@@ -96,10 +115,17 @@ class Tail:
         return Cached(parts, stacked=True)
 
     def _stacks(self, rows: np.ndarray) -> bool:
-        """Whether that gives the model's scores. A head often takes batches that its model won't."""
+        """Whether that gives the right scores. A head may take batches that its model won't."""
         whole = {site.name for site in self.sites if not site.pooled and not site.merge}
         if whole.issuperset(self._kept) and not self._runner.survey.alone:
             with suppress(RunError, ValueError):
                 scores = self.run(self._stacked(rows), np.empty(0, np.intp), np.empty(0))
                 return bool(np.abs(scores - self.scores[rows]).max() <= 1e-3 * np.abs(scores).max())
         return False
+
+
+def _cost(part: Model, runner: Runner, tensors: set[str] | None) -> int:
+    """Roughly the multiplications for one sample. Only the order of size matters."""
+    weights = sum(math.prod(tensor.dims) for tensor in part.proto.graph.initializer)
+    sizes = (size for name, size in runner.survey.sizes.items() if not tensors or name in tensors)
+    return weights + _ELEMENT_COST * sum(sizes) // 4

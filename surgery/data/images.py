@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from surgery.data.preprocessing import Preprocessing, Size
 from surgery.data.samples import Inputs
@@ -115,7 +115,7 @@ def decode(path: Path) -> Image.Image:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        unknown = isinstance(error, Image.UnidentifiedImageError)
+        unknown = isinstance(error, UnidentifiedImageError)
         cause = "it is not in a known image format" if unknown else str(error).rstrip(".")
         raise SurgeryError(f"Cannot read the image {path}: {cause}.") from error
     if image.mode.startswith("I;16"):  # Pillow's own conversion clips these

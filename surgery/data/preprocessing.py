@@ -41,7 +41,7 @@ class Preprocessing:
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
         """Take and give (samples, channels, height, width)."""
-        mean, deviation = (np.float32(v).reshape(-1, 1, 1) for v in (self.mean, self.deviation))
+        mean, deviation = (np.array(v, "f4").reshape(-1, 1, 1) for v in (self.mean, self.deviation))
         values: np.ndarray = np.divide(pixels, np.float32(1 / self.scale), order="C")
         values -= mean
         values /= deviation
@@ -52,7 +52,9 @@ class Preprocessing:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Preprocessing":
-        steps: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        steps: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()
+        }
         return cls(**steps)
 
 

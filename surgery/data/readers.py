@@ -52,7 +52,7 @@ def read_folders(
 ) -> Samples:
     """Read the images where a concept is present and absent from two folders and those inside."""
     having, lacking = _images_in(Path(present)), _images_in(Path(absent))
-    labels = np.repeat(np.int8([PRESENT, ABSENT]), [len(having), len(lacking)])
+    labels = np.repeat(np.array([PRESENT, ABSENT], np.int8), [len(having), len(lacking)])
     paths = having + lacking
     return _images(model, paths, [str(path) for path in paths], {concept: labels}, preprocess)
 

@@ -62,7 +62,9 @@ class Samples:
         first: dict[bytes, int] = {}
         known = np.flatnonzero(np.any(list(self.concepts.values()), axis=0))
         twins = np.arange(len(self))
-        twins[known] = [first.setdefault(self.inputs.fingerprint(row), row) for row in known]
+        twins[known] = [
+            first.setdefault(self.inputs.fingerprint(row), row) for row in known.tolist()
+        ]
         return {name: self._checked(name, twins, minimum) for name in self.concepts}
 
     def _checked(self, concept: str, twins: np.ndarray, minimum: int) -> np.ndarray:

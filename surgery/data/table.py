@@ -2,13 +2,17 @@
 
 import csv
 import io
+import itertools
+import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from surgery.errors import SurgeryError, listed, unknown
 from surgery.files import explained
 
+_FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@\t\r]")  # a plain signed number is harmless
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 200  # enough to tell the separator
 
@@ -53,7 +57,7 @@ def read_table(path: Path) -> Table:
         raise SurgeryError(f"{path} has no samples. It needs a header, and a row for each.")
     (_, header), *body = rows[start:]
     for line, cells in body:
-        if len(cells) < len(header) and any(header[len(cells) :]) or any(cells[len(header) :]):
+        if (len(cells) < len(header) and any(header[len(cells) :])) or any(cells[len(header) :]):
             raise SurgeryError(
                 f"Line {line} of {path} has {len(cells)} cells, and the header has {len(header)}."
             )
@@ -64,6 +68,15 @@ def read_table(path: Path) -> Table:
         [[cells[place] for _, cells in body] for place in named],
         [f"line {line} of {path.name}" for line, _ in body],
     )
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file in which text stays text: a spreadsheet would run "=..." as a formula."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+            for row in itertools.chain([header], rows)
+        )
 
 
 def _rows(text: str, separator: str, *, strict: bool = True) -> list[tuple[int, list[str]]]:

@@ -1,6 +1,7 @@
 """The switched file: its one writer, and the record in its metadata."""
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from surgery.graph.splice import Patch, splice, unsplice
 
 KEY = "surgery"
 FORMAT = 1
+_SIDES = ("present", "absent")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,10 @@ def _switch_to_json(switch: Switch) -> dict[str, Any]:
         "verdict": switch.verdict,
         "neurons": {patch.site.name: patch.neurons.tolist() for patch in switch.patches},
         "values": {
-            patch.site.name: dict(zip(("present", "absent"), patch.values.tolist(), strict=True))
+            patch.site.name: {
+                side: [None if math.isnan(value) else value for value in values]
+                for side, values in zip(_SIDES, patch.values.tolist(), strict=True)
+            }
             for patch in switch.patches
         },
     }
@@ -117,7 +122,7 @@ def _switch_to_json(switch: Switch) -> dict[str, Any]:
 def _switch_from_json(fields: dict[str, Any], sites: dict[str, Site]) -> Switch:
     def patches() -> Iterable[Patch]:
         for name, neurons in fields["neurons"].items():
-            values = [fields["values"][name][side] for side in ("present", "absent")]
+            values = [fields["values"][name][side] for side in _SIDES]
             yield Patch(sites[name], np.array(neurons, np.intp), np.array(values, np.float32))
 
     return Switch(fields["name"], fields["method"], fields["verdict"], tuple(patches()))

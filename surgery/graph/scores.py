@@ -19,6 +19,14 @@ class Scores:
     squash: Literal["softmax", "sigmoid"] | None  # what the graph does between the two
 
 
+def answer_tensor(model: Model) -> str:
+    """A tensor at the model's end. Running up to it shows which batches the model takes."""
+    try:
+        return find_scores(model).tensor
+    except SurgeryError:
+        return str(model.proto.graph.output[0].name)
+
+
 def find_scores(model: Model) -> Scores:
     """Take the first output that holds floats, directly or in a ZipMap."""
     ports = signature.outputs(model)

@@ -23,7 +23,7 @@ class Patch:
 
     site: Site
     neurons: np.ndarray  # (k,) indexes into the flattened site
-    values: np.ndarray  # (2, k) float32: for the switch at 1, and at -1
+    values: np.ndarray  # (2, k) float32: for the switch at 1 and at -1; NaN leaves a neuron alone
 
 
 def splice(
@@ -58,8 +58,8 @@ def splice(
         masks, values = np.zeros((2, len(switches), 2, site.size), np.float32)
         for place, patches in enumerate(switches.values()):
             for patch in (patch for patch in patches if patch.site.name == site.name):
-                masks[place][:, patch.neurons] = 1
-                values[place][:, patch.neurons] = patch.values
+                masks[place][:, patch.neurons] = ~np.isnan(patch.values)
+                values[place][:, patch.neurons] = np.nan_to_num(patch.values)
         _overwrite(fragment, site, flags, count, np.concatenate(masks), np.concatenate(values))
     return prefix
 

@@ -66,7 +66,9 @@ def variable(graph: onnx.GraphProto, *, shapes: bool = False) -> set[str]:
     return downstream(graph, (value.name for value in required_inputs(graph)), shapes=shapes)
 
 
-def upstream(graph: onnx.GraphProto, targets: Iterable[str], given: Collection[str] = ()) -> set[str]:
+def upstream(
+    graph: onnx.GraphProto, targets: Iterable[str], given: Collection[str] = ()
+) -> set[str]:
     """`targets` and what it takes to compute them, looking no further back than `given`."""
     needed = set(targets)
     for node in reversed(graph.node):

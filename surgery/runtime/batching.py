@@ -49,11 +49,14 @@ def probe_rows(source: Source, count: int) -> np.ndarray:
     return np.linspace(0, len(source) - 1, count).round().astype(np.intp)
 
 
-def find_batching(ports: list[Port], source: Source, run: Callable[[Feeds], np.ndarray]) -> Batching:
+def find_batching(
+    ports: list[Port], source: Source, run: Callable[[Feeds], np.ndarray]
+) -> Batching:
     """Try each way to stack samples. Declared shapes only narrow the search: they often lie."""
     one = source.take(probe_rows(source, 1))
     failure = RunError("The model's answer does not grow with the number of samples.")
     arrangements = list(itertools.islice(_arrangements(ports, one), _MAX_ARRANGEMENTS))
+    arrangements.sort(key=lambda batching: batching.fixed is not None)  # as in [5 steps, N]
     singly = [Batching(batching.axes, 1) for batching in arrangements if not batching.fixed]
     for batching in arrangements + singly:
         counts = [batching.fixed] if batching.fixed else [1, PROBE_COUNT]
@@ -62,7 +65,7 @@ def find_batching(ports: list[Port], source: Source, run: Callable[[Feeds], np.n
         except RunError as error:
             failure = error
             continue
-        if batching.fixed or answers[1].size == answers[0].size * PROBE_COUNT:
+        if answers[-1].size == answers[0].size * counts[-1] // counts[0]:
             return batching
     raise failure
 

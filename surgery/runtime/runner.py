@@ -1,7 +1,7 @@
 """A model bound to samples: the one way to run it over them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,12 @@ from surgery.graph.cut import cut
 from surgery.graph.model import Model
 from surgery.runtime.batching import Source
 from surgery.runtime.memory import DEFAULT, Budget, parse_size
-from surgery.runtime.session import Session
+from surgery.runtime.session import Feeds, Session
 from surgery.runtime.survey import Survey, survey
 from surgery.runtime.workers import Progress, Result, cores, in_parallel, silent
+
+Picked = slice | np.ndarray
+ALL = slice(None)
 
 _BATCH_BYTES = 8e6  # activations that still fit a processor's cache; larger batches are slower
 _MAX_BATCH = 512
@@ -86,20 +89,20 @@ class Runner:
             yield result
 
     def collect(
-        self,
-        sites: Sequence[str],
-        rows: np.ndarray,
-        stage: str,
-        out: np.ndarray | None = None,
+        self, picks: Mapping[str, Picked], rows: np.ndarray, stage: str, extra: Feeds | None = None
     ) -> np.ndarray:
-        """The sites' neurons side by side, in these rows of a (samples, neurons) array."""
-        session = Session(cut(self.model, sites))
-        width = sum(self.survey.sites[site].size for site in sites)
-        values = np.zeros((len(self.source), width), np.float32) if out is None else out
+        """The picked neurons of some sites side by side, as a (samples, neurons) array.
+
+        Only `rows` are filled in. `extra` is fed with every batch.
+        """
+        session = Session(cut(self.model, list(picks)))
+        width = sum(np.arange(self.survey.sites[site].size)[picks[site]].size for site in picks)
+        values = np.zeros((len(self.source), width), np.float32)
 
         def run(batch: np.ndarray) -> None:
-            pairs = zip(sites, session.run(self.feeds(batch)), strict=True)
-            values[batch] = np.hstack([self.neurons(*pair, len(batch)) for pair in pairs])
+            tensors = zip(picks, session.run({**self.feeds(batch), **(extra or {})}), strict=True)
+            parts = [self.neurons(site, t, len(batch))[:, picks[site]] for site, t in tensors]
+            values[batch] = np.hstack(parts)
 
         deque(self.each_batch(run, rows, stage), maxlen=0)
         return values

@@ -28,6 +28,7 @@ class Survey:
     sites: dict[str, Site]  # the tensors that hold floats for each sample
     dtypes: dict[str, np.dtype]  # of all the tensors, sites or not
     sizes: dict[str, int]  # their bytes for one sample
+    answers: np.ndarray  # the first tensor's values for a few samples, as (samples, values)
 
 
 def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
@@ -62,8 +63,8 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
         if options:
             sites[name] = options[0]
 
-    alone = False
-    if not batching.fixed and (answer := sites.get(tensors[0])):
+    answer, alone = sites.get(tensors[0]), False
+    if answer and not batching.fixed:
         among_others = answer.by_sample(batch[answer.name], count)[:1]
         alone = _difference(answer.by_sample(single[answer.name], 1), among_others) > _SAME
         alone |= any("DynamicQuantize" in node.op_type for node in model.proto.graph.node)
@@ -73,6 +74,7 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
         sites,
         {name: tensor.dtype for name, tensor in batch.items()},
         {name: -(-tensor.nbytes // count) for name, tensor in batch.items()},
+        answer.neurons(batch[answer.name], count) if answer else np.empty((0, 0)),
     )
 
 
@@ -120,12 +122,16 @@ def _layouts(
     return whole + [site(axis, merge) for axis in merged for merge in _MERGES]
 
 
-def _that_roll(options: list[Site], tensor: np.ndarray, rolled: np.ndarray, count: int) -> list[Site]:
+def _that_roll(
+    options: list[Site], tensor: np.ndarray, rolled: np.ndarray, count: int
+) -> list[Site]:
     """The layouts under which rolling the batch by one sample rolls the tensor, the best first."""
     if rolled.shape != tensor.shape:
         return []
     misfit = {
-        site: _difference(np.roll(site.by_sample(tensor, count), 1, 0), site.by_sample(rolled, count))
+        site: _difference(
+            np.roll(site.by_sample(tensor, count), 1, 0), site.by_sample(rolled, count)
+        )
         for site in options
     }
     return sorted((site for site in options if misfit[site] < _REQUANTISED), key=misfit.__getitem__)

@@ -22,7 +22,7 @@ class Trains:
 
     def inputs(self) -> np.ndarray:
         """The pictures as the bundled model takes them: channels first, from 0 to 1."""
-        return np.divide(self.pictures.transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C")
+        return self.pictures.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
 
     def expected(self, concept: str, present: bool, target: str = "TypeA") -> np.ndarray:
         """Whether each train should be of class `target` with `concept` switched."""

@@ -1,0 +1,74 @@
+"""Results go to standard output, and progress to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import click
+from rich.cells import cell_len
+
+# Control characters, and those that reorder the text after them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class View:
+    """One result, for programs and for people. Only the form that is shown gets built."""
+
+    fields: Callable[[], dict[str, Any]]
+    lines: Callable[[], Iterable[str]]
+
+
+def show(view: View, as_json: bool) -> None:
+    click.echo(json.dumps(view.fields()) if as_json else "\n".join(map(printable, view.lines())))
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not be able to drive the terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 2) -> list[str]:
+    """Align columns, numbers to the right. Nothing wraps, so names can be copied whole."""
+    body = [tuple(row) for row in rows]
+    numeric = [isinstance(cell, int | float) for cell in (body[0] if body else header)]
+    cells = [[printable(_text(cell)) for cell in row] for row in (header, *body)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(cell: str, width: int, right: bool) -> str:
+        space = " " * (width - cell_len(cell))
+        return space + cell if right else cell + space
+
+    return [(" " * indent + "  ".join(map(padded, row, widths, numeric))).rstrip() for row in cells]
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.3f}"
+    return f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """A bar on a terminal. In a log, a line for each stage and each further quarter."""
+    if not sys.stderr.isatty():
+        logged: dict[str, int] = {}
+
+        def log(stage: str, done: float) -> None:
+            if logged.get(stage, -1) < (quarter := int(4 * done)) < 4:
+                logged[stage] = quarter
+                click.echo(f"{stage}: {quarter / 4:.0%}" if quarter else stage, err=True)
+
+        yield log
+        return
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda stage, done: bar.update(task, description=stage, completed=done)

@@ -1,0 +1,132 @@
+"""Take each concept from labelled samples to a finding."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.concepts import chance, verdict
+from surgery.concepts import thresholds as limits
+from surgery.concepts.evidence import response
+from surgery.concepts.overlap import overlap, side_weights
+from surgery.concepts.readout import Readout
+from surgery.concepts.selection import select
+from surgery.concepts.sensitivity import best_neurons, score_sites
+from surgery.concepts.strata import SIDES, Strata
+from surgery.concepts.tail import Tail
+from surgery.concepts.verdict import Finding
+from surgery.graph.record import Switch
+from surgery.runtime.runner import Runner
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    finding: Finding
+    rows: np.ndarray  # held-out samples
+    scores: np.ndarray | None = None  # (2, rows, scores): what each position should give for them
+
+
+@dataclass(frozen=True, eq=False)
+class _Concept:
+    name: str
+    fit: Strata
+    held: Strata
+    coinciding: tuple[int, int] | None
+    rng: np.random.Generator
+
+    def p_value(self, activations: np.ndarray, neurons: np.ndarray | slice) -> float:
+        fit, held = (activations[part.rows][:, neurons] for part in (self.fit, self.held))
+        return chance.p_value(fit, self.fit.labels, held, self.held.labels, self.rng)
+
+    def refusal(self, kind: verdict.Verdict, reason: str, p_value: float) -> Outcome:
+        finding = Finding(self.name, kind, reason, len(self.fit), len(self.held), p_value)
+        return Outcome(finding, self.held.rows)
+
+    def clear_cases(self, part: Strata) -> np.ndarray:
+        """Where a concept coincides with a class, the few exceptions are the model's misses.
+
+        They do not already perceive what their label says, so they cannot judge the switch.
+        """
+        if not self.coinciding:
+            return np.ones(len(part), bool)
+        side, main = self.coinciding
+        clear: np.ndarray = (part.labels == side) == (part.classes == main)
+        return clear
+
+
+def study(
+    runner: Runner,
+    tail: Tail,
+    readout: Readout,
+    labels: Mapping[str, np.ndarray],
+    frontiers: Mapping[str, list[str]],
+    seed: int,
+) -> list[Outcome]:
+    """Concepts that do not show in the tail's sites are looked for in those of `frontiers`."""
+    classes = readout.decide(tail.scores)
+    outcomes, unseen = {}, []
+    for done, (name, own) in enumerate(labels.items()):
+        runner.progress("Choosing neurons", done / len(labels))
+        rng = np.random.default_rng(seed)  # afresh, so that no concept depends on another
+        rows = np.flatnonzero(own)
+        strata = Strata(rows, own[rows], classes[rows])
+        concept = _Concept(name, *strata.split(rng), strata.coinciding(), rng)
+        scores = overlap(tail.activations[concept.fit.rows], side_weights(concept.fit.labels))
+        voters = np.argsort(-scores, kind="stable")[: limits.VOTERS]
+        p_value = concept.p_value(tail.activations, voters[scores[voters] > 0])
+        if verdict.detected(p_value):
+            outcomes[name] = _try_switch(tail, readout, concept, p_value)
+        else:
+            outcomes[name] = concept.refusal("not-detected", verdict.NOT_DETECTED, p_value)
+            unseen.append(concept)
+    runner.progress("Choosing neurons", 1)
+    if unseen and frontiers:
+        outcomes |= _look_earlier(runner, frontiers, unseen)
+    return list(outcomes.values())
+
+
+def _try_switch(tail: Tail, readout: Readout, concept: _Concept, p_value: float) -> Outcome:
+    fit, held = concept.fit, concept.held
+    choice = select(tail, readout, fit[concept.clear_cases(fit)], concept.rng)
+    cached = tail.cache(held.rows)
+    scores = np.stack([tail.run(cached, choice.neurons, values) for values in choice.values])
+    decisions = np.stack([readout.decide(position) for position in scores])
+
+    clear = concept.clear_cases(held)
+    coincides = None
+    if concept.coinciding:
+        coincides = concept.coinciding[0], readout.classes[concept.coinciding[1]]
+    kind, reason = verdict.judge(held[clear], decisions[:, clear], coincides)
+    switch = None
+    if kind != "inconclusive":
+        switch = Switch(concept.name, "neurons", kind, tail.patches(choice.neurons, choice.values))
+    responses = (
+        response(held, *pair, readout.classes) for pair in zip(SIDES, decisions, strict=True)
+    )
+    finding = Finding(concept.name, kind, reason, len(fit), len(held), p_value, switch, *responses)
+    return Outcome(finding, held.rows, scores)
+
+
+def _look_earlier(
+    runner: Runner, frontiers: Mapping[str, list[str]], concepts: Sequence[_Concept]
+) -> dict[str, Outcome]:
+    """Scan the whole model before saying that nothing in it separates the samples."""
+    weights = np.zeros((len(concepts), len(runner.source)))
+    for row, concept in zip(weights, concepts, strict=True):
+        row[concept.fit.rows] = side_weights(concept.fit.labels)
+    scores = score_sites(runner, frontiers, weights)
+    outcomes = {}
+    for place, concept in enumerate(concepts):
+        best = best_neurons({site: values[place] for site, values in scores.items()}, limits.VOTERS)
+        if not best:
+            continue
+        sites = dict.fromkeys(neuron.site for neuron in best)
+        picks = {site: np.array([n.index for n in best if n.site == site]) for site in sites}
+        rows = np.union1d(concept.fit.rows, concept.held.rows)
+        p_value = concept.p_value(runner.collect(picks, rows, "Testing neurons"), slice(None))
+        outcomes[concept.name] = (
+            concept.refusal("inconclusive", verdict.too_early(best[0].site), p_value)
+            if verdict.detected(p_value)
+            else concept.refusal("not-detected", verdict.NOT_DETECTED, p_value)
+        )
+    return outcomes

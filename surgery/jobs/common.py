@@ -1,0 +1,50 @@
+"""The steps that start most jobs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from surgery.data.samples import Samples
+from surgery.errors import SurgeryError
+from surgery.graph.layout import Site
+from surgery.graph.model import Model
+from surgery.graph.sites import choose_sites
+from surgery.runtime.runner import Runner
+
+
+def hidden_tensors(model: Model, named: Sequence[str]) -> list[str]:
+    names = choose_sites(model, [named] if isinstance(named, str) else named)
+    if not names:
+        raise _no_neurons(model)
+    return names
+
+
+def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list[Site]:
+    """The tensors that turned out to be sites. One that the user named has to be."""
+    sites = runner.survey.sites
+    for name in names if named else ():
+        if name not in sites:
+            raise SurgeryError(
+                f"{name!r} cannot be a site: it does not hold floats for each sample. "
+                "`surgery inspect` lists the sites."
+            )
+    if sites.keys().isdisjoint(names):
+        raise _no_neurons(runner.model)
+    return [sites[name] for name in names if name in sites]
+
+
+def check_finite(scores: np.ndarray, samples: Samples) -> None:
+    """A class may be ruled out with -inf, but some class must have a score."""
+    if broken := np.flatnonzero(~np.isfinite(scores.max(axis=1))).tolist():
+        raise SurgeryError(
+            f"The model's scores are not finite for {len(broken)} sample(s), first for "
+            f"{samples.names[broken[0]]}. Check them for missing values, and the preprocessing."
+        )
+
+
+def _no_neurons(model: Model) -> SurgeryError:
+    return SurgeryError(
+        f"{model.path.name} has no hidden neurons: no float tensor lies between two weighted "
+        "layers, as in a tree ensemble or a linear model. `surgery inspect` and `surgery run` "
+        "still apply."
+    )

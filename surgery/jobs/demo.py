@@ -1,0 +1,85 @@
+"""The whole job on the bundled trains model."""
+
+import shutil
+from collections import deque
+from dataclasses import dataclass, replace
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from surgery import trains
+from surgery.data.arrays import from_arrays
+from surgery.data.readers import read_samples
+from surgery.data.table import write_table
+from surgery.errors import SurgeryError
+from surgery.files import PathLike, explained, staged
+from surgery.graph.model import Model, load
+from surgery.jobs.inject import Injection, inject
+from surgery.jobs.run import run
+from surgery.runtime.workers import Progress, in_parallel, silent
+
+SAMPLES, FRESH_SAMPLES = 400, 50
+CONCEPTS = (*trains.RELEVANT, "OpenRoofCar")  # the last has no bearing on the class
+MODEL, TABLE, PICTURES, SWITCHED = "trains.onnx", "trains.csv", "trains", "trains.switched.onnx"
+
+
+@dataclass(frozen=True, eq=False)
+class Demo:
+    folder: Path
+    injection: Injection
+    # For each switch, the share of fresh trains that get the class that the rules give.
+    agreement: dict[str, float]
+
+
+def trains_model() -> Model:
+    """The bundled classifier of TypeA trains. It takes `Trains.inputs()` as "image"."""
+    with resources.as_file(resources.files("surgery.models") / MODEL) as path:
+        return load(path)
+
+
+def demo(folder: PathLike, *, seed: int = 0, progress: Progress = silent) -> Demo:
+    """Draw labelled trains, inject switches, and try those on fresh trains.
+
+    The folder gets the model, the samples and the switched file, for the other commands to use.
+    """
+    folder = Path(folder)
+    with explained("write in", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    taken = [folder / name for name in (MODEL, TABLE, PICTURES) if (folder / name).exists()]
+    if taken and not (folder / SWITCHED).exists():
+        raise SurgeryError(f"The demo would overwrite {taken[0]}. Choose another folder.")
+
+    with staged(folder / SWITCHED) as draft:
+        model = load(shutil.copyfile(trains_model().path, draft.with_name(MODEL)))
+        progress("Drawing trains", 0)
+        _write_samples(trains.generate(SAMPLES, 2 * seed), draft.with_name(TABLE))
+        progress("Drawing trains", 1)
+        samples = read_samples(model, draft.with_name(TABLE), CONCEPTS, preprocess="unit")
+        injection = inject(model, samples, draft, seed=seed, progress=progress)
+        agreement = _try_out(load(draft), injection, trains.generate(FRESH_SAMPLES, 2 * seed + 1))
+    return Demo(folder, replace(injection, path=folder / SWITCHED), agreement)
+
+
+def _write_samples(drawn: trains.Trains, table: Path) -> None:
+    table.with_name(PICTURES).mkdir()
+    names = [f"{PICTURES}/{row:03}.png" for row in range(len(drawn.trains))]
+
+    def save(row: int) -> None:
+        Image.fromarray(drawn.pictures[row]).save(table.parent / names[row], compress_level=1)
+
+    deque(in_parallel(save, range(len(names))), maxlen=0)
+    columns = (values.astype(int) for values in drawn.labels.values())
+    write_table(table, ["image", *drawn.labels], zip(names, *columns, strict=True))
+
+
+def _try_out(switched: Model, injection: Injection, fresh: trains.Trains) -> dict[str, float]:
+    samples = from_arrays(switched, {"image": fresh.inputs()})
+
+    def right(concept: str, state: bool) -> np.ndarray:
+        predicted = run(switched, samples, {concept: state}).predicted
+        return np.asarray(predicted == fresh.expected(concept, state))
+
+    written = (name for name, finding in injection.concepts.items() if finding.switch)
+    return {name: float(np.mean([right(name, True), right(name, False)])) for name in written}

@@ -1,0 +1,73 @@
+"""Rank a model's neurons by how well they separate each concept's samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.concepts import thresholds as limits
+from surgery.concepts.overlap import side_weights
+from surgery.concepts.sensitivity import Neuron, best_neurons, score_sites
+from surgery.data.samples import ABSENT, PRESENT, Samples
+from surgery.graph.cut import frontiers
+from surgery.graph.layout import Site
+from surgery.graph.model import Model
+from surgery.graph.record import without_switches
+from surgery.graph.scores import answer_tensor
+from surgery.jobs.common import hidden_tensors, laid_out
+from surgery.runtime.memory import DEFAULT
+from surgery.runtime.runner import Runner
+from surgery.runtime.workers import Progress, silent
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    name: str
+    present: int  # samples on each side
+    absent: int
+    scores: dict[str, np.ndarray]  # for each site, from 0 to 1, shaped like `Site.shape`
+
+    def top(self, count: int = 20) -> list[Neuron]:
+        return best_neurons({site: values.ravel() for site, values in self.scores.items()}, count)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    sites: dict[str, Site]
+    concepts: dict[str, Sensitivity]
+
+
+def scan(
+    model: Model,
+    samples: Samples,
+    *,
+    sites: Sequence[str] = (),
+    memory: str | int = DEFAULT,
+    progress: Progress = silent,
+) -> Scan:
+    """Give every neuron its overlap score: 0 if both sides look alike, 1 if they never meet.
+
+    De Sousa Ribeiro and Leite (2025), "On Modifying the Perception of a Neural Network".
+    """
+    model = without_switches(model)
+    names = hidden_tensors(model, sites)
+    labels = samples.sides(limits.MIN_TO_SCAN)
+    resumable = frontiers(model, names)
+    tensors = [
+        answer_tensor(model),
+        *names,
+        *(name for kept in resumable.values() for name in kept),
+    ]
+    runner = Runner.start(model, samples, tensors, memory, progress)
+    found = {site.name: site for site in laid_out(runner, names, sites)}
+    scores = score_sites(runner, resumable, np.stack([side_weights(v) for v in labels.values()]))
+    concepts = {
+        name: Sensitivity(
+            name,
+            int((own == PRESENT).sum()),
+            int((own == ABSENT).sum()),
+            {site: values[place].reshape(found[site].shape) for site, values in scores.items()},
+        )
+        for place, (name, own) in enumerate(labels.items())
+    }
+    return Scan(found, concepts)
