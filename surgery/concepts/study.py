@@ -1,5 +1,6 @@
 """Take each concept from labelled samples to a finding."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ class _Concept:
     coinciding: tuple[int, int] | None
     rng: np.random.Generator
 
-    def p_value(self, activations: np.ndarray, neurons: np.ndarray | slice) -> float:
+    def p_value(self, activations: np.ndarray, neurons: np.ndarray) -> float:
         fit, held = (activations[part.rows][:, neurons] for part in (self.fit, self.held))
         return chance.p_value(fit, self.fit.labels, held, self.held.labels, self.rng)
 
@@ -115,17 +116,24 @@ def _look_earlier(
     for row, concept in zip(weights, concepts, strict=True):
         row[concept.fit.rows] = side_weights(concept.fit.labels)
     scores = score_sites(runner, frontiers, weights)
+    voters = [
+        best_neurons({site: values[place] for site, values in scores.items()}, limits.VOTERS)
+        for place in range(len(concepts))
+    ]
+    wanted = sorted({(neuron.site, neuron.index) for own in voters for neuron in own})
+    if not wanted:
+        return {}
+    by_site = itertools.groupby(wanted, key=lambda pair: pair[0])
+    picks = {site: np.array([index for _, index in pairs]) for site, pairs in by_site}
+    rows = np.unique(np.concatenate([part.rows for c in concepts for part in (c.fit, c.held)]))
+    activations = runner.collect(picks, rows, "Testing neurons")
+
     outcomes = {}
-    for place, concept in enumerate(concepts):
-        best = best_neurons({site: values[place] for site, values in scores.items()}, limits.VOTERS)
-        if not best:
-            continue
-        sites = dict.fromkeys(neuron.site for neuron in best)
-        picks = {site: np.array([n.index for n in best if n.site == site]) for site in sites}
-        rows = np.union1d(concept.fit.rows, concept.held.rows)
-        p_value = concept.p_value(runner.collect(picks, rows, "Testing neurons"), slice(None))
+    for concept, own in zip(concepts, voters, strict=True):
+        columns = np.array([wanted.index((neuron.site, neuron.index)) for neuron in own], np.intp)
+        p_value = concept.p_value(activations, columns)
         outcomes[concept.name] = (
-            concept.refusal("inconclusive", verdict.too_early(best[0].site), p_value)
+            concept.refusal("inconclusive", verdict.too_early(own[0].site), p_value)
             if verdict.detected(p_value)
             else concept.refusal("not-detected", verdict.NOT_DETECTED, p_value)
         )
