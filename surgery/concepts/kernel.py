@@ -139,7 +139,7 @@ def _fit_grid(
         return
 
     # No finer than float32 can tell apart, so that SCALE and SHIFT are exact.
-    finest = max((high - low) * (1 / _SPAN), max(-low, high) * 2.0**-23, 2.0**-126)
+    finest = max((high - low) * (1 / _SPAN), max(-low, high) * 2.0**-23, 2.0**-110)
     bits = np.float64(finest).view(np.int64) + (1 << 52) - 1  # round up to a power of two
     scale = 1 / np.int64(bits >> 52 << 52).view(np.float64)
     bottom, top = np.floor(low * scale), np.ceil(high * scale)

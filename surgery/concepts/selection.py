@@ -44,12 +44,14 @@ def medians(activations: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.stack([np.median(activations[labels == side], axis=0) for side in SIDES])
 
 
-def select(tail: Tail, readout: Readout, fit: Strata, rng: np.random.Generator) -> Choice:
+def select(
+    tail: Tail, readout: Readout, fit: Strata, rng: np.random.Generator, *, confounded: bool
+) -> Choice:
     """Find neurons that serve both positions of the switch, then let each position add more.
 
-    Sharing comes first, as one position alone can gain by forcing a class. Adding comes second,
-    as a concept can settle more when present than when absent: a passenger car means that the
-    train is not empty, and its absence means nothing.
+    Sharing comes first, as one position alone can gain by forcing a class, which only a
+    `confounded` switch may do. Adding comes second, as a concept can settle more when present than
+    when absent: a passenger car means that the train is not empty, and its absence means nothing.
     """
     activations = tail.activations[fit.rows]
     candidates = rank(activations, fit)[: limits.CANDIDATES]
@@ -70,7 +72,7 @@ def select(tail: Tail, readout: Readout, fit: Strata, rng: np.random.Generator) 
 
     shared = _climb(gain, np.zeros(len(candidates), bool), _groups(places, (4 * fine, fine)))
     masks = np.stack([shared, shared])
-    if gain(shared) >= limits.MIN_GAIN:
+    if confounded or gain(shared) >= limits.MIN_GAIN:
         masks = np.stack(list(in_parallel(extended, (0, 1))))
     chosen = np.flatnonzero(masks.any(axis=0))
     chosen = chosen[np.argsort(candidates[chosen])]

@@ -88,16 +88,25 @@ def study(
 
 def _try_switch(tail: Tail, readout: Readout, concept: _Concept, p_value: float) -> Outcome:
     fit, held = concept.fit, concept.held
-    choice = select(tail, readout, fit[concept.clear_cases(fit)], concept.rng)
+    choice = select(
+        tail,
+        readout,
+        fit[concept.clear_cases(fit)],
+        concept.rng,
+        confounded=bool(concept.coinciding),
+    )
     cached = tail.cache(held.rows)
     scores = np.stack([tail.run(cached, choice.neurons, values) for values in choice.values])
     decisions = np.stack([readout.decide(position) for position in scores])
 
     clear = concept.clear_cases(held)
-    coincides = None
+    changed, coincides = decisions != held.classes, None
     if concept.coinciding:
-        coincides = concept.coinciding[0], readout.classes[concept.coinciding[1]]
-    kind, reason = verdict.judge(held[clear], decisions[:, clear], coincides)
+        # All that such a switch claims is to move samples into and out of that one class.
+        side, main = concept.coinciding
+        changed = (decisions == main) != (held.classes == main)
+        coincides = side, readout.classes[main]
+    kind, reason = verdict.judge(held[clear], changed[:, clear], coincides)
     switch = None
     if kind != "inconclusive":
         switch = Switch(concept.name, "neurons", kind, tail.patches(choice.neurons, choice.values))

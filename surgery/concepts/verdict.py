@@ -51,13 +51,12 @@ def too_early(site: str) -> str:
 
 
 def judge(
-    held: Strata, decisions: np.ndarray, coincides: tuple[int, str] | None
+    held: Strata, changed: np.ndarray, coincides: tuple[int, str] | None
 ) -> tuple[Verdict, str]:
-    """`decisions` is (2, held): the classes with the switch at present, and at absent.
+    """`changed` is (2, held): the decisions that the switch changes at present, and at absent.
 
     `coincides` is a side and the class that has nearly the same samples, if there are such.
     """
-    changed = decisions != held.classes
     agrees = held.labels == np.array(SIDES)[:, np.newaxis]
     weighted = changed * held.weights()
     if Share.of(changed[~agrees]).interval[0] <= limits.MIN_EFFECT:

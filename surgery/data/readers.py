@@ -68,7 +68,7 @@ def _images(
     record = read_record(model)
     stored = Preprocessing.from_json(record.preprocessing) if record.preprocessing else None
     steps = choose_preprocessing(preprocess, stored, model.path)
-    config = [Path(preprocess)] if isinstance(preprocess, PathLike) else []
+    config = [] if isinstance(preprocess, Preprocessing | None) else [Path(preprocess)]
     return Samples(ImageInputs(model, paths, steps), names, labels, (*files, *config, *paths))
 
 

@@ -25,12 +25,20 @@ class Port:
         """The axes along which samples of this shape could be stacked to fit."""
         if self.shape is None:
             return [0]
-        fitting = []
-        for axis in range(len(self.shape)) if len(self.shape) == len(sample) + 1 else ():
-            rest = self.shape[:axis] + self.shape[axis + 1 :]
-            if all(isinstance(a, str) or a == b for a, b in zip(rest, sample, strict=True)):
-                fitting.append(axis)
-        return fitting
+        if len(self.shape) != len(sample) + 1:
+            return []
+        axes = [0]
+        if sample:
+            # Time may come first. But a fixed second axis is more often features or channels,
+            # and taking it for the batch would let arrays of the wrong shape through.
+            steps, batch = self.shape[:2]
+            sequence = len(self.shape) == 3 and (batch == 1 or isinstance(steps, int))
+            axes += [1] if isinstance(batch, str) or sequence else []
+        return [axis for axis in axes if _fits(self.shape[:axis] + self.shape[axis + 1 :], sample)]
+
+
+def _fits(declared: tuple[Dimension, ...], shape: tuple[int, ...]) -> bool:
+    return all(isinstance(a, str) or a == b for a, b in zip(declared, shape, strict=True))
 
 
 def inputs(model: Model) -> list[Port]:
