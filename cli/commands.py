@@ -6,84 +6,88 @@ import click
 
 import surgery
 
-from . import options, views
-from .options import SampleOptions
+from . import options, sources, views
+from .sources import Source
 from .terminal import progress, show
-
-_STATES = {"present": True, "absent": False}
 
 
 @click.command()
 @options.model
-@options.samples(labelled=True)
+@sources.samples(concepts=True)
 @options.destination("The switched ONNX file to write.", required=True)
 @options.sites
+@click.option(
+    "--neurons",
+    type=click.IntRange(1),
+    metavar="K",
+    help="Take the K best neurons with no search, and write the switch whatever its verdict.",
+)
+@options.mode
 @options.seed
 @options.memory
 @options.as_json
 def inject(
     model_path: Path,
-    source: SampleOptions,
+    source: Source,
     out: Path,
     sites: tuple[str, ...],
+    neurons: int | None,
+    required: bool | None,
     seed: int,
-    memory: int,
+    memory: int | None,
     as_json: bool,
 ) -> None:
     """Add a switch for each concept, and write a new ONNX file.
 
     A concept without a sound switch is refused with the reason, and the exit status is then 1.
     """
-    model = surgery.load(model_path)
-    samples = source.read(model)
+    job = source.open(model_path, memory, as_json)
     with progress() as report:
         result = surgery.inject(
-            model, samples, out, sites=sites, seed=seed, memory=memory, progress=report
+            job.model,
+            job.samples,
+            out,
+            sites=sites,
+            neurons=neurons,
+            required=required,
+            scoring=job.scoring,
+            seed=seed,
+            memory=memory,
+            progress=report,
         )
-    show(views.injection(result), as_json)
+    job.show(views.injection(result), as_json)
     if result.refused:
         raise surgery.SurgeryError(views.refusal(result))
 
 
-def _switches(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, bool]:
-    switches: dict[str, bool] = {}
-    for setting in settings:
-        name, _equals, state = setting.rpartition("=")
-        if not name or state not in _STATES:
-            raise click.BadParameter(f"{setting!r} is not NAME=present or NAME=absent.")
-        if switches.setdefault(name, _STATES[state]) != _STATES[state]:
-            raise click.BadParameter(f"{name!r} is set both ways.")
-    return switches
-
-
 @click.command()
 @options.model
-@options.samples(labelled=False)
-@click.option(
-    "--set",
-    "switches",
-    multiple=True,
-    metavar="NAME=present|absent",
-    callback=_switches,
-    help="Turn a switch on. Repeatable.",
-)
-@options.destination("Write every probability to a .csv or .npz file.")
+@sources.samples(concepts=False)
+@options.states
+@options.destination("Write every score to a .csv or .npz file.")
 @options.memory
 @options.as_json
 def run(
     model_path: Path,
-    source: SampleOptions,
-    switches: dict[str, bool],
+    source: Source,
+    states: dict[str, bool],
     out: Path | None,
-    memory: int,
+    memory: int | None,
     as_json: bool,
 ) -> None:
     """Predict for some samples, with or without switches."""
-    model = surgery.load(model_path)
-    samples = source.read(model)
+    job = source.open(model_path, memory, as_json)
     with progress() as report:
-        result = surgery.run(model, samples, switches, path=out, memory=memory, progress=report)
-    show(views.predictions(result, out), as_json)
+        result = surgery.run(
+            job.model,
+            job.samples,
+            states,
+            path=out,
+            scoring=job.scoring,
+            memory=memory,
+            progress=report,
+        )
+    job.show(views.predictions(result, out), as_json)
 
 
 @click.command()
@@ -107,7 +111,7 @@ def inspect(model_path: Path, as_json: bool) -> None:
 
 @click.command()
 @options.model
-@options.samples(labelled=True)
+@sources.samples(concepts=True)
 @options.sites
 @click.option(
     "--top", type=click.IntRange(1), default=20, show_default=True, help="Neurons to list."
@@ -116,18 +120,17 @@ def inspect(model_path: Path, as_json: bool) -> None:
 @options.as_json
 def scan(
     model_path: Path,
-    source: SampleOptions,
+    source: Source,
     sites: tuple[str, ...],
     top: int,
-    memory: int,
+    memory: int | None,
     as_json: bool,
 ) -> None:
     """Rank the neurons by how well they separate each concept."""
-    model = surgery.load(model_path)
-    samples = source.read(model)
+    job = source.open(model_path, memory, as_json)
     with progress() as report:
-        result = surgery.scan(model, samples, sites=sites, memory=memory, progress=report)
-    show(views.scan(result, top), as_json)
+        result = surgery.scan(job.model, job.samples, sites=sites, memory=memory, progress=report)
+    job.show(views.scan(result, top), as_json)
 
 
 @click.command()
@@ -138,3 +141,33 @@ def scan(
 def expose(model_path: Path, sites: tuple[str, ...], out: Path, as_json: bool) -> None:
     """Write a copy of a model that also returns hidden tensors."""
     show(views.exposure(surgery.expose(surgery.load(model_path), out, sites), out), as_json)
+
+
+@click.command()
+@options.model
+@options.states
+@options.mode
+@options.destination("The ONNX file to write.", required=True)
+@options.as_json
+def bake(
+    model_path: Path, states: dict[str, bool], required: bool | None, out: Path, as_json: bool
+) -> None:
+    """Fix switches as constants, or change how callers give them.
+
+    Baking a concept absent is not debiasing: whatever stands in for it still reaches the output.
+    """
+    if not states and required is None:
+        raise click.UsageError("Give --set NAME=present|absent, or --switches.")
+    show(
+        views.written(surgery.bake(surgery.load(model_path), out, states, required=required)),
+        as_json,
+    )
+
+
+@click.command()
+@options.model
+@options.destination("The ONNX file to write.", required=True)
+@options.as_json
+def strip(model_path: Path, out: Path, as_json: bool) -> None:
+    """Take all the switches out, giving back the original graph."""
+    show(views.written(surgery.strip(surgery.load(model_path), out)), as_json)

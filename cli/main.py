@@ -12,6 +12,7 @@ from .terminal import printable
 
 _SECTIONS = {
     "Switches": (commands.inject, commands.run, commands.demo),
+    "Deploying": (commands.bake, commands.strip),
     "Looking inside": (commands.inspect, commands.scan, commands.expose),
 }
 

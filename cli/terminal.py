@@ -27,6 +27,10 @@ def show(view: View, as_json: bool) -> None:
     click.echo(json.dumps(view.fields()) if as_json else "\n".join(map(printable, view.lines())))
 
 
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
 def printable(text: str) -> str:
     """Names come from users' files, and must not be able to drive the terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -52,7 +52,7 @@ def _finding_fields(finding: surgery.Finding) -> dict[str, Any]:
     def response(own: Response) -> dict[str, Any]:
         shares = {"effect": own.effect, "side_effect": own.side_effect}
         counted = {name: asdict(s) | {"interval": s.interval} for name, s in shares.items()}
-        return counted | {"moves": [asdict(move) for move in own.moves]}
+        return counted | {"shift": own.shift, "moves": [asdict(move) for move in own.moves]}
 
     return {
         "name": finding.name,
@@ -76,9 +76,9 @@ def _finding_lines(finding: surgery.Finding) -> Iterator[str]:
         yield f"  {finding.switch.neurons} neurons, from {finding.fitted} samples: {layers}"
         yield f"  Decisions changed on {finding.held_out} held-out samples (95% intervals):"
         yield from table(
-            ("set to", "where it is not so", "where it already is", "commonest changes"),
+            ("set to", "where it is not so", "where it already is", "shift", "commonest changes"),
             (
-                (state, _share(own.effect), _share(own.side_effect), _moves(own))
+                (state, _share(own.effect), _share(own.side_effect), own.shift, _moves(own))
                 for state, own in (("present", finding.present), ("absent", finding.absent))
             ),
             indent=4,
@@ -95,11 +95,12 @@ def _moves(response: Response) -> str:
 
 
 def _readout_fields(readout: Readout) -> dict[str, Any]:
-    return {"output": readout.output, "kind": readout.kind}
+    return {"output": readout.output, "kind": readout.kind, "cutoff": readout.cutoff}
 
 
 def _readout_line(readout: Readout) -> str:
-    return f"Reading the output {readout.output!r} as {readout.kind}."
+    cutoff = "" if readout.cutoff is None else f", with the cutoff {readout.cutoff:g}"
+    return f"Reading the output {readout.output!r} as {readout.kind} ({readout.source}){cutoff}."
 
 
 def demo(result: surgery.Demo) -> View:
@@ -123,8 +124,8 @@ def demo(result: surgery.Demo) -> View:
 
 def predictions(result: surgery.Predictions, path: Path | None) -> View:
     classes = [result.readout.classes[index] for index in result.predicted]
-    rows = list(zip(result.samples, classes, result.probabilities.max(1).tolist(), strict=True))
-    header = ("sample", "class", "probability")
+    rows = list(zip(result.samples, classes, result.headline.tolist(), strict=True))
+    header = ("sample", "class", "score")
 
     def fields() -> dict[str, Any]:
         return {
@@ -174,8 +175,13 @@ def scan(result: surgery.Scan, count: int) -> View:
 
 def inspection(result: surgery.Inspection) -> View:
     sites = [(name, site and site.size) for name, site in result.sites.items()]
-    switches = [(s.name, s.input, s.verdict, s.neurons) for s in result.switches]
-    columns = ("name", "input", "verdict", "neurons")
+    modes = {
+        0: "required" if result.required else "optional",
+        1: "baked present",
+        -1: "baked absent",
+    }
+    switches = [(s.name, s.input, modes[s.baked], s.verdict, s.neurons) for s in result.switches]
+    columns = ("name", "input", "mode", "verdict", "neurons")
 
     def fields() -> dict[str, Any]:
         return {
@@ -208,3 +214,7 @@ def exposure(names: list[str], path: Path) -> View:
         lambda: {"outputs": names, "file": str(path)},
         lambda: [f"Wrote {path}, with these new outputs:", *(f"  {name}" for name in names)],
     )
+
+
+def written(path: Path) -> View:
+    return View(lambda: {"file": str(path)}, lambda: [f"Wrote {path}."])

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surgery.concepts.scoring import Scoring as Scoring
     from surgery.concepts.verdict import Finding as Finding
     from surgery.data.arrays import from_arrays as from_arrays
     from surgery.data.preprocessing import Preprocessing as Preprocessing
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from surgery.errors import SurgeryError as SurgeryError
     from surgery.graph.model import Model as Model
     from surgery.graph.model import load as load
+    from surgery.jobs.accuracy import Accuracy as Accuracy
+    from surgery.jobs.accuracy import accuracy as accuracy
     from surgery.jobs.demo import Demo as Demo
     from surgery.jobs.demo import demo as demo
     from surgery.jobs.demo import trains_model as trains_model
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from surgery.jobs.inject import inject as inject
     from surgery.jobs.inspect import Inspection as Inspection
     from surgery.jobs.inspect import inspect as inspect
+    from surgery.jobs.rewrite import bake as bake
+    from surgery.jobs.rewrite import strip as strip
     from surgery.jobs.run import Predictions as Predictions
     from surgery.jobs.run import run as run
     from surgery.jobs.scan import Scan as Scan
@@ -28,6 +33,7 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on first use, so that `surgery --help` starts at once.
     _HOMES = {
+        "concepts.scoring": "Scoring",
         "concepts.verdict": "Finding",
         "data.arrays": "from_arrays",
         "data.preprocessing": "Preprocessing",
@@ -35,10 +41,12 @@ else:
         "data.samples": "Samples",
         "errors": "SurgeryError",
         "graph.model": "Model load",
+        "jobs.accuracy": "Accuracy accuracy",
         "jobs.demo": "Demo demo trains_model",
         "jobs.expose": "expose",
         "jobs.inject": "Injection inject",
         "jobs.inspect": "Inspection inspect",
+        "jobs.rewrite": "bake strip",
         "jobs.run": "Predictions run",
         "jobs.scan": "Scan scan",
     }

@@ -1,10 +1,12 @@
 """Reading and writing users' files so that a failure names its cause and loses nothing."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from surgery.errors import SurgeryError
 
@@ -18,6 +20,22 @@ def explained(action: str, path: PathLike) -> Iterator[None]:
         yield
     except OSError as error:
         raise SurgeryError(f"Cannot {action} {path}: {error.strerror or error}.") from error
+
+
+def read_text(path: Path) -> str:
+    with explained("read", path):
+        content = path.read_bytes()
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise SurgeryError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except ValueError as error:
+        raise SurgeryError(f"{path} is not valid JSON: {error}.") from error
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

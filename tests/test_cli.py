@@ -46,7 +46,13 @@ def test_inject_prints_its_choice_and_run_uses_it(cli):
     assert "held-out" in result.stdout and "Choosing neurons" in result.stderr
 
     (switch,) = json.loads(cli("inspect", "out.onnx", "--json").stdout)["switches"]
-    assert switch == {"name": "A", "input": "switch_A", "verdict": "used", "neurons": 2}
+    assert switch == {
+        "name": "A",
+        "input": "switch_A",
+        "mode": "optional",
+        "verdict": "used",
+        "neurons": 2,
+    }
     result = cli("run", "out.onnx", "--samples", "samples.npz", "--set", "A=absent", "--json")
     predicted = [int(row["class"]) for row in json.loads(result.stdout)["predictions"]]
     assert predicted == (2 * two_bits_data()[1]["B"]).tolist()
@@ -78,7 +84,7 @@ def test_a_switched_file_remembers_its_preprocessing_and_names_stay_text(cli, de
     (row,) = csv.DictReader(Path("out.csv").read_text().splitlines())
     assert (row["sample"], row["class"]) == ("'=1+1.png", "TypeA")
     with np.load("out.npz") as arrays:
-        assert arrays["probabilities"][0, 1] == pytest.approx(float(row["p(TypeA)"]))
+        assert arrays["values"][0, 1] == pytest.approx(float(row["p(TypeA)"]))
 
 
 def test_names_cannot_drive_the_terminal(cli):

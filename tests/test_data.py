@@ -64,7 +64,7 @@ def test_a_table_as_people_save_it(model, text):
         (CLEAN.replace("Red", "Rod"), "no concept 'Red' .* Nearest: 'Rod'"),
         (CLEAN.replace("pics/1.png", ""), "no image path in line 3"),
         (CLEAN.replace("1.png", "9.png"), "no image file .*9.png"),
-        (CLEAN.replace(".png", ""), "No column .* image files"),
+        (CLEAN.replace(".png", ""), "No column .* image paths"),
         ("image,Red,Red\npics/0.png,1,0\n", "several columns for 'Red'"),
         ("a,b,Red\npics/0.png,pics/1.png,1\n", "Several columns .* image paths"),
     ],

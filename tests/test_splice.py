@@ -64,9 +64,7 @@ class RandomGraph:
         return Patch(site, np.sort(self.rng.choice(site.size, 3, replace=False)), values)
 
     def written(self, switches=None):
-        return write_switches(
-            self.model, Record("0" * 64, switches or self.switches, None, ("x", 0))
-        )
+        return write_switches(self.model, Record("0" * 64, switches or self.switches, ("x", 0)))
 
     def by_hand(self, x, positions):
         for layer, (weight, activation, skip, merged) in enumerate(self.layers):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surgery.concepts.readout import Readout
 from surgery.concepts.strata import Strata
 
 _Z = 1.96  # for 95% intervals
@@ -49,11 +50,17 @@ class Response:
     effect: Share  # on the samples from the other side
     side_effect: Share  # on those that already agree with it
     moves: tuple[Move, ...]  # of the former, the commonest first
+    shift: float  # of the former, the mean distance that the output moves: see `Readout.distance`
 
 
-def response(held: Strata, side: int, decisions: np.ndarray, classes: tuple[str, ...]) -> Response:
+def response(
+    held: Strata, side: int, readout: Readout, before: np.ndarray, after: np.ndarray
+) -> Response:
+    """`before` and `after` are the scores with the switch at 0, and at `side`."""
+    decisions, classes = readout.decide(after), readout.classes
     changed, agrees = decisions != held.classes, held.labels == side
     wanted = changed & ~agrees
     counts = Counter(zip(held.classes[wanted], decisions[wanted], strict=True))
     moves = (Move(classes[a], classes[b], count) for (a, b), count in counts.most_common())
-    return Response(Share.of(changed[~agrees]), Share.of(changed[agrees]), tuple(moves))
+    shift = float(readout.distance(before, after)[~agrees].mean())
+    return Response(Share.of(changed[~agrees]), Share.of(changed[agrees]), tuple(moves), shift)

@@ -1,17 +1,30 @@
-"""Read a model's scores as probabilities and decisions."""
+"""Read any kind of output as a choice among classes, so that one method serves them all."""
 
-import ast
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from surgery.errors import SurgeryError
-from surgery.graph.model import Model
-from surgery.graph.scores import Scores
-from surgery.runtime.runner import Runner
 
-Kind = Literal["logits", "probabilities", "sigmoid"]
+Kind = Literal[
+    "logits",
+    "probabilities",
+    "sigmoid",
+    "multi-label",
+    "next-token",
+    "regression",
+    "embedding",
+    "detector",
+]
+EXCLUSIVE = ("logits", "probabilities", "next-token")  # one of the columns is the answer
+INDEPENDENT = ("sigmoid", "multi-label", "detector")  # each column is a yes or a no
+
+_TINY = 1e-7  # what float32 can tell from a probability of 1
+_ALL_SETS = 10  # labels up to which every set of them is a class
+_MAX_SETS = 20_000
+_SAMPLES_PER_CLUSTER, _MAX_CLUSTERS = 25, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,54 +32,135 @@ class Readout:
     output: str
     tensor: str
     kind: Kind
-    classes: tuple[str, ...]
+    source: str  # how the kind is known
+    columns: tuple[str, ...]  # names for `values`
+    squashed: bool = False  # the tensor already holds probabilities
+    target: int | None = None  # the one column that the decision is about
+    cutoff: float | None = None
+    classes: tuple[str, ...] = ()  # names for `decide`; set by `fitted`
+    basis: np.ndarray | None = None  # (classes, columns): sets of labels, or centres of clusters
+
+    def values(self, scores: np.ndarray) -> np.ndarray:
+        """What the model says, as (samples, columns): probabilities, or else the plain numbers."""
+        if self.kind in EXCLUSIVE:
+            return _softmax(self._raw(scores), 1)
+        if self.kind in INDEPENDENT:
+            yes: np.ndarray = scores if self.squashed else np.exp(-np.logaddexp(0, -scores))
+            return np.hstack([1 - yes, yes]) if self.kind == "sigmoid" else yes
+        return scores
 
     def probabilities(self, scores: np.ndarray, temperature: float = 1) -> np.ndarray:
-        """Take (samples, scores) and give (samples, classes)."""
-        scores = scores.astype(np.float32, copy=False)
-        if self.kind == "probabilities":
-            scores = np.log(np.maximum(scores, np.finfo(np.float32).tiny))
-        elif self.kind == "sigmoid":
-            scores = np.hstack([np.zeros_like(scores), scores])
-        odds: np.ndarray = scores - scores.max(axis=1, keepdims=True)
-        odds *= np.float32(1 / temperature)
-        np.exp(odds, out=odds)
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds
+        """(samples, classes)."""
+        return _softmax(self._logits(scores), temperature)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
-        classes: np.ndarray = self.probabilities(scores).argmax(axis=1)
+        classes: np.ndarray = self._logits(scores).argmax(axis=1)
         return classes
 
     def temperature(self, scores: np.ndarray, confidence: float) -> float:
         """The temperature at which the median sample's class has about this probability."""
-        tried = 2 ** np.arange(-6, 10, 0.5)
-        found = [np.median(self.probabilities(scores, t).max(axis=1)) for t in tried]
-        return float(tried[np.abs(np.array(found) - confidence).argmin()])
+        logits, low, high = self._logits(scores), -40.0, 40.0
+        for _ in range(9):  # bisection on its logarithm, as a regression can be on any scale
+            middle = (low + high) / 2
+            surer = np.median(_softmax(logits, 2**middle).max(axis=1)) > confidence
+            low, high = (middle, high) if surer else (low, middle)
+        return float(2**low)
+
+    def distance(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """How far each output moved: in probability, in a regression's units, or by cosine."""
+        if self.kind == "embedding":
+            return np.asarray(1 - (_unit(before) * _unit(after)).sum(axis=1))
+        moved = np.abs(self.values(after) - self.values(before))
+        if self.target is not None:
+            return np.asarray(moved[:, self.target])
+        return np.asarray(moved.sum(axis=1) / 2 if self.kind in EXCLUSIVE else moved.max(axis=1))
+
+    def fitted(self, scores: np.ndarray, *, switching: bool = True) -> "Readout":
+        """Settle the classes, which for some kinds follow from the samples' scores."""
+        if self.kind == "sigmoid":
+            return replace(self, classes=self.columns)
+        if self.kind == "regression" and self.target is not None:
+            cutoff = (
+                float(np.median(scores[:, self.target])) if self.cutoff is None else self.cutoff
+            )
+            return replace(self, cutoff=cutoff, classes=(f"up to {cutoff:g}", f"over {cutoff:g}"))
+        if self.target is not None:
+            name = self.columns[self.target]
+            return replace(self, classes=(f"not {name}", name))
+        if self.kind in INDEPENDENT:
+            sets = _label_sets(self._raw(scores) > self._threshold(), switching)
+            names = ("+".join(itertools.compress(self.columns, own)) or "none" for own in sets)
+            return replace(self, classes=tuple(names), basis=sets.astype(np.float32))
+        if self.kind == "embedding":
+            centres = _clusters(_unit(scores))
+            names = (f"cluster {n}" for n in range(len(centres)))
+            return replace(self, classes=tuple(names), basis=centres)
+        return replace(self, classes=self.columns)
+
+    def _raw(self, scores: np.ndarray) -> np.ndarray:
+        if not self.squashed:
+            return scores
+        if self.kind in EXCLUSIVE:
+            return np.asarray(np.log(np.maximum(scores, np.finfo(np.float32).tiny)))
+        return _logit(scores)
+
+    def _threshold(self) -> float:
+        if self.kind == "regression":
+            return self.cutoff or 0
+        return 0 if self.cutoff is None else float(_logit(np.array(self.cutoff)))
+
+    def _logits(self, scores: np.ndarray) -> np.ndarray:
+        raw = self._raw(scores)
+        if self.target is not None:
+            yes = raw[:, 0 if self.kind == "sigmoid" else self.target] - self._threshold()
+            if self.kind in EXCLUSIVE:
+                yes -= np.logaddexp.reduce(np.delete(raw, self.target, axis=1), axis=1)
+            return np.stack([np.zeros_like(yes), yes], axis=1)
+        if self.basis is not None:
+            points = _unit(raw) if self.kind == "embedding" else raw - self._threshold()
+            return np.asarray(points @ self.basis.T)
+        return raw
 
 
-def choose_readout(runner: Runner, found: Scores) -> Readout:
-    site = runner.survey.sites.get(found.tensor)
-    if site is None or not site.flat or (found.squash == "sigmoid") != (site.size == 1):
+def _softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
+    odds: np.ndarray = logits - logits.max(axis=1, keepdims=True)
+    odds *= np.float32(1 / temperature)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def _logit(probability: np.ndarray) -> np.ndarray:
+    clipped = np.clip(probability, _TINY, 1 - _TINY)
+    return np.asarray(np.log(clipped) - np.log1p(-clipped))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30))
+
+
+def _label_sets(answers: np.ndarray, switching: bool) -> np.ndarray:
+    """The sets that were seen and, for a switch, those one label away: any change then shows."""
+    labels = answers.shape[1]
+    if labels <= _ALL_SETS:
+        return np.asarray(np.arange(2**labels)[:, np.newaxis] >> np.arange(labels) & 1, bool)
+    seen: np.ndarray = np.unique(answers, axis=0)
+    if not switching:
+        return seen
+    if len(seen) * labels > _MAX_SETS:
         raise SurgeryError(
-            f"The output {found.output!r} is not one score for each class, nor one sigmoid. "
-            "Only such classifiers are supported."
+            f"The samples get {len(seen)} different sets of the {labels} labels, too many to judge "
+            "a switch on. Choose one label with --target."
         )
-    scores = runner.survey.answers
-    kind: Kind = "logits"
-    if found.squash == "sigmoid":
-        kind = "sigmoid"
-    elif not found.squash and scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-2):
-        kind = "probabilities"
-    return Readout(found.output, found.tensor, kind, _class_names(runner.model, max(site.size, 2)))
+    near = seen[:, np.newaxis] ^ np.eye(labels, dtype=bool)
+    return np.asarray(np.unique(np.vstack([seen, *near]), axis=0))
 
 
-def _class_names(model: Model, count: int) -> tuple[str, ...]:
-    """From the metadata's `names`, a list or a dictionary by index; else the numbers."""
-    try:
-        names = ast.literal_eval(model.metadata.get("names", "[]"))
-        if len(names) == count:
-            return tuple(str(names[index]) for index in range(count))
-    except (ValueError, SyntaxError, TypeError, LookupError):
-        pass  # some other use of the same key
-    return tuple(map(str, range(count)))
+def _clusters(points: np.ndarray) -> np.ndarray:
+    """Spherical k-means, from evenly spaced samples."""
+    count = int(np.clip(len(points) // _SAMPLES_PER_CLUSTER, 2, _MAX_CLUSTERS))
+    centres = points[np.linspace(0, len(points) - 1, count).astype(int)]
+    for _ in range(20):
+        members = (points @ centres.T).argmax(axis=1) == np.arange(count)[:, np.newaxis]
+        centres = _unit(members.astype(np.float32) @ points + 1e-6 * centres)
+    return centres

@@ -44,6 +44,13 @@ def medians(activations: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.stack([np.median(activations[labels == side], axis=0) for side in SIDES])
 
 
+def take_top(tail: Tail, fit: Strata, count: int) -> Choice:
+    """The best neurons by score, with no search and no regard for side effects."""
+    activations = tail.activations[fit.rows]
+    neurons = np.sort(rank(activations, fit)[:count])
+    return Choice(neurons, medians(activations[:, neurons], fit.labels))
+
+
 def select(
     tail: Tail, readout: Readout, fit: Strata, rng: np.random.Generator, *, confounded: bool
 ) -> Choice:

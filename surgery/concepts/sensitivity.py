@@ -50,11 +50,10 @@ def score_sites(
     kept = len(weights) * BYTES_PER_NEURON if len(chunks) > 1 else 0
     budget = runner.spare.less(sum(array.nbytes for array in scores.values()))
     budget = budget.less(cores() * PIECE * BYTES_PER_NEURON)
-    sizes = runner.survey.sizes
     checkpoints = {
-        name: len(rows) * sum(sizes[tensor] for tensor in tensors)
+        name: runner.kept_bytes(tensors, rows)
         for name, tensors in frontiers.items()
-        if sizes.keys() >= set(tensors)
+        if runner.survey.sizes.keys() >= set(tensors)
     }
     passes = plan_passes(sites, 4 * len(chunks[0]) + kept, checkpoints, budget)
     # Rows an odd number of cache lines long do not compete for the same cache sets.
@@ -85,11 +84,11 @@ class _Scan:
         unfinished: dict[tuple[Piece, int], Histograms] = {}
 
         def fill(batch: np.ndarray, chunk: np.ndarray) -> None:
-            first, top = int(batch[0]), int(np.searchsorted(chunk, batch[0]))
+            first, places = int(batch[0]), np.searchsorted(chunk, batch)
             tensors = session.run(self.checkpoint[first] if given else self.runner.feeds(batch))
             for site, tensor, (source, target) in zip(sites, tensors, spans, strict=False):
-                values = self.runner.neurons(site, tensor, len(batch))
-                self.buffer[top : top + len(batch), target] = values[:, source]
+                values = self.runner.neurons(site, tensor, batch)
+                self.buffer[places, target] = values[:, source]
             if saved:  # copies, or they would keep this session's memory alive
                 pairs = zip(saved, tensors[len(sites) :], strict=True)
                 self.checkpoint[first] = {name: tensor.copy() for name, tensor in pairs}

@@ -11,7 +11,7 @@ from surgery.concepts import thresholds as limits
 from surgery.concepts.evidence import response
 from surgery.concepts.overlap import overlap, side_weights
 from surgery.concepts.readout import Readout
-from surgery.concepts.selection import select
+from surgery.concepts.selection import select, take_top
 from surgery.concepts.sensitivity import best_neurons, score_sites
 from surgery.concepts.strata import SIDES, Strata
 from surgery.concepts.tail import Tail
@@ -62,8 +62,12 @@ def study(
     labels: Mapping[str, np.ndarray],
     frontiers: Mapping[str, list[str]],
     seed: int,
+    count: int | None,
 ) -> list[Outcome]:
-    """Concepts that do not show in the tail's sites are looked for in those of `frontiers`."""
+    """Concepts that do not show in the tail's sites are looked for in those of `frontiers`.
+
+    With a `count`, each concept gets a switch of that many neurons, whatever its verdict.
+    """
     classes = readout.decide(tail.scores)
     outcomes, unseen = {}, []
     for done, (name, own) in enumerate(labels.items()):
@@ -75,8 +79,8 @@ def study(
         scores = overlap(tail.activations[concept.fit.rows], side_weights(concept.fit.labels))
         voters = np.argsort(-scores, kind="stable")[: limits.VOTERS]
         p_value = concept.p_value(tail.activations, voters[scores[voters] > 0])
-        if verdict.detected(p_value):
-            outcomes[name] = _try_switch(tail, readout, concept, p_value)
+        if count or verdict.detected(p_value):
+            outcomes[name] = _try_switch(tail, readout, concept, p_value, count)
         else:
             outcomes[name] = concept.refusal("not-detected", verdict.NOT_DETECTED, p_value)
             unseen.append(concept)
@@ -86,15 +90,17 @@ def study(
     return list(outcomes.values())
 
 
-def _try_switch(tail: Tail, readout: Readout, concept: _Concept, p_value: float) -> Outcome:
+def _try_switch(
+    tail: Tail, readout: Readout, concept: _Concept, p_value: float, count: int | None
+) -> Outcome:
     fit, held = concept.fit, concept.held
-    choice = select(
-        tail,
-        readout,
-        fit[concept.clear_cases(fit)],
-        concept.rng,
-        confounded=bool(concept.coinciding),
-    )
+    if count:
+        choice = take_top(tail, fit, count)
+    else:
+        confounded = bool(concept.coinciding)
+        choice = select(
+            tail, readout, fit[concept.clear_cases(fit)], concept.rng, confounded=confounded
+        )
     cached = tail.cache(held.rows)
     scores = np.stack([tail.run(cached, choice.neurons, values) for values in choice.values])
     decisions = np.stack([readout.decide(position) for position in scores])
@@ -107,11 +113,20 @@ def _try_switch(tail: Tail, readout: Readout, concept: _Concept, p_value: float)
         changed = (decisions == main) != (held.classes == main)
         coincides = side, readout.classes[main]
     kind, reason = verdict.judge(held[clear], changed[:, clear], coincides)
+    if not verdict.detected(p_value):
+        kind, reason = "not-detected", verdict.NOT_DETECTED
     switch = None
-    if kind != "inconclusive":
-        switch = Switch(concept.name, "neurons", kind, tail.patches(choice.neurons, choice.values))
+    if len(choice.neurons) and (count or kind != "inconclusive"):
+        switch = Switch(
+            concept.name,
+            "top" if count else "neurons",
+            kind,
+            tail.patches(choice.neurons, choice.values),
+        )
+    before = tail.scores[held.rows]
     responses = (
-        response(held, *pair, readout.classes) for pair in zip(SIDES, decisions, strict=True)
+        response(held, side, readout, before, after)
+        for side, after in zip(SIDES, scores, strict=True)
     )
     finding = Finding(concept.name, kind, reason, len(fit), len(held), p_value, switch, *responses)
     return Outcome(finding, held.rows, scores)

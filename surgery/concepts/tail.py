@@ -1,5 +1,6 @@
 """Try out neuron sets by running only the part of the model that they can change."""
 
+import functools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,8 +25,13 @@ _ELEMENT_COST = 100  # multiplications that layers typically spend on each value
 class Cached:
     """Some samples, run as far as the tail's start."""
 
-    parts: list[tuple[Feeds, int]]  # feeds, and how many of their samples are real
+    parts: list[tuple[Feeds, np.ndarray]]  # feeds, and their rows
     stacked: bool
+
+    @functools.cached_property
+    def order(self) -> np.ndarray:
+        """Puts the parts' samples, which may be grouped by length, back in the order of rows."""
+        return np.argsort(np.concatenate([rows for _, rows in self.parts]))
 
 
 class Tail:
@@ -55,16 +61,17 @@ class Tail:
         self._stackable = self._stacks(rows[:4])
 
     def cache(self, rows: np.ndarray) -> Cached:
+        """`rows` is in rising order."""
         if self._stackable:
             return self._stacked(rows)
         runner = self._runner
-        size = sum(runner.survey.sizes[name] for name in self._kept)
-        runner.spare.less(self.activations.nbytes).require(len(rows) * size, "Trying these neurons")
+        size = runner.kept_bytes(self._kept, rows)
+        runner.spare.less(self.activations.nbytes).require(size, "Trying these neurons")
         trunk = Session(cut(runner.model, self._kept))
 
-        def run(batch: np.ndarray) -> tuple[Feeds, int]:
+        def run(batch: np.ndarray) -> tuple[Feeds, np.ndarray]:
             tensors = (tensor.copy() for tensor in trunk.run(runner.feeds(batch)))
-            return dict(zip(self._kept, tensors, strict=True)), len(batch)
+            return dict(zip(self._kept, tensors, strict=True)), batch
 
         return Cached(list(runner.each_batch(run, rows, "Running the model")), stacked=False)
 
@@ -78,13 +85,14 @@ class Tail:
             controls[names[0]] = mask[own].reshape(site.shape)
             controls[names[1]] = written[own].reshape(site.shape).astype(site.dtype, copy=False)
         answers = []
-        for feeds, count in cached.parts:
+        for feeds, rows in cached.parts:
             (tensor,) = self._session.run({**feeds, **controls})
             if cached.stacked:
-                answers.append(tensor.reshape(count, -1))
+                answers.append(tensor.reshape(len(rows), -1))
             else:
-                answers.append(self._runner.neurons(self._scores, tensor, count))
-        return np.concatenate(answers)
+                answers.append(self._runner.neurons(self._scores, tensor, rows))
+        scores: np.ndarray = np.concatenate(answers, dtype=np.float32)[cached.order]
+        return scores
 
     def site_of(self, neurons: np.ndarray) -> np.ndarray:
         """Each neuron's place in `sites`."""
@@ -101,7 +109,7 @@ class Tail:
 
     def _stacked(self, rows: np.ndarray) -> Cached:
         """Build large batches straight from the activations, without running the model again."""
-        parts: list[tuple[Feeds, int]] = []
+        parts: list[tuple[Feeds, np.ndarray]] = []
         count = int(np.ceil(4 * len(rows) * self.bounds[-1] / _STACKED_BYTES))
         for part in np.array_split(rows, min(count, len(rows))):
             feeds = {}
@@ -111,16 +119,17 @@ class Tail:
                     feeds[site.name] = np.concatenate(
                         values.reshape(-1, *site.shape), site.sample_axis or 0
                     )
-            parts.append((feeds, len(part)))
+            parts.append((feeds, part))
         return Cached(parts, stacked=True)
 
     def _stacks(self, rows: np.ndarray) -> bool:
         """Whether that gives the right scores. A head may take batches that its model won't."""
         whole = {site.name for site in self.sites if not site.pooled and not site.merge}
-        if whole.issuperset(self._kept) and not self._runner.survey.alone:
+        plain = self._runner.survey.sites[self._scores].flat
+        if plain and whole.issuperset(self._kept) and not self._runner.survey.alone:
             with suppress(RunError, ValueError):
                 scores = self.run(self._stacked(rows), np.empty(0, np.intp), np.empty(0))
-                return bool(np.abs(scores - self.scores[rows]).max() <= 1e-3 * np.abs(scores).max())
+                return np.allclose(scores, self.scores[rows], 1e-3, 1e-4)
         return False
 
 

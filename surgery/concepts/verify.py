@@ -10,6 +10,7 @@ from surgery.concepts.study import Outcome
 from surgery.errors import SurgeryError
 from surgery.graph.cut import cut
 from surgery.graph.model import Model
+from surgery.graph.record import read_record, with_defaults
 from surgery.runtime.batching import probe_rows
 from surgery.runtime.runner import Runner
 from surgery.runtime.session import Session
@@ -25,9 +26,12 @@ def verify(
 ) -> None:
     """`runner` has the original model, and `idle` is what its `tensor` held for each sample."""
     runner.progress("Checking the file", 0)
-    feeds = [
-        runner.feeds(batch) for batch in runner.batches(probe_rows(runner.source, _IDLE_SAMPLES))
-    ]
+    switches = read_record(written).switches
+    if any(switch.baked for switch in switches):
+        written = with_defaults(written, unbaked=True)  # a baked file is never idle
+    zeros = {switch.input: np.array([0]) for switch in switches}
+    batches = runner.batches(np.unique(probe_rows(runner.source, _IDLE_SAMPLES)))
+    feeds = [runner.feeds(batch) | zeros for batch in batches]
     # One session at a time, as each holds the weights.
     before, after = (
         list(map(Session(model, optimise=False).run, feeds)) for model in (runner.model, written)
@@ -43,13 +47,14 @@ def verify(
         taken = np.unique(np.linspace(0, len(outcome.rows) - 1, _SWITCHED_SAMPLES).astype(int))
         rows = outcome.rows[taken]
         for side, expected in zip(SIDES, outcome.scores[:, taken], strict=True):
-            found = []
+            found, controls = np.empty_like(expected), zeros | {switch.input: np.array([side])}
             for batch in runner.batches(rows):
-                (scores,) = session.run({**runner.feeds(batch), switch.input: np.array([side])})
-                found.append(runner.neurons(tensor, scores, len(batch)))
-            allowed = _OF_THE_EFFECT * np.abs(expected - idle[rows]).mean()
-            allowed += _OF_THE_SCORES * np.abs(expected).mean()
-            if not np.abs(np.concatenate(found) - expected).mean() <= allowed:
+                (scores,) = session.run(runner.feeds(batch) | controls)
+                found[np.searchsorted(rows, batch)] = runner.neurons(tensor, scores, batch)
+            live = np.isfinite(expected) & np.isfinite(idle[rows])  # a class may be ruled out
+            allowed = _OF_THE_EFFECT * np.abs(expected[live] - idle[rows][live]).mean()
+            allowed += _OF_THE_SCORES * np.abs(expected[live]).mean()
+            if not np.abs(found[live] - expected[live]).mean() <= allowed:
                 raise _failure(f"its switch for {switch.name!r} does not do what was measured")
     runner.progress("Checking the file", 1)
 

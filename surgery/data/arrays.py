@@ -1,4 +1,4 @@
-"""Samples that are already arrays: in memory, or in an .npz file."""
+"""Samples that are already arrays: in memory, or in an .npz or .npy file."""
 
 import hashlib
 import zipfile
@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike
 
 from surgery.data.labels import parse_labels
 from surgery.data.samples import Inputs, Samples
-from surgery.errors import SurgeryError, unknown
+from surgery.data.text import token_role
+from surgery.errors import SurgeryError, listed, unknown
 from surgery.files import explained
 from surgery.graph import signature
 from surgery.graph.model import Model
+
+MAX_BYTES = 16e9  # of the arrays read from one .npz, all of which are held in memory
 
 
 class ArrayInputs(Inputs):
@@ -29,6 +32,12 @@ class ArrayInputs(Inputs):
 
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {n: a[rows].astype(self._dtypes[n], copy=False) for n, a in self._arrays.items()}
+
+    def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
+        for name, array in self._arrays.items():
+            if token_role(name) == "mask" and array.ndim == 2 and len(self._arrays) > 1:
+                return np.asarray(array[rows] > 0)
+        return None
 
     def fingerprint(self, row: int) -> bytes:
         digest = hashlib.sha256()
@@ -64,21 +73,46 @@ def from_arrays(
     return Samples(source, names, parsed)
 
 
-def read_npz(model: Model, path: Path, concepts: Sequence[str]) -> Samples:
+def read_arrays(model: Model, path: Path, concepts: Sequence[str], label: str | None) -> Samples:
     wanted = [port.name for port in signature.inputs(model)]
+    kinds = dict.fromkeys(wanted, "array for the model's input") | dict.fromkeys(
+        concepts, "concept"
+    )
+    kinds |= {label: "array of labels"} if label else {}
     try:
-        with explained("read", path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as npz:
-            for name in (*wanted, *concepts):
-                if name not in npz.files:
-                    kind = "array for the model's input" if name in wanted else "concept"
-                    raise unknown(kind, name, npz.files, path.name)
-            inputs, labels = ({name: npz[name] for name in names} for names in (wanted, concepts))
+        with explained("read", path):
+            arrays = _npy(path, kinds) if path.suffix.lower() == ".npy" else _npz(path, kinds)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise SurgeryError(
-            f"Cannot read {path}: {error}. Save plain arrays with numpy.savez; "
+            f"Cannot read {path}: {str(error).rstrip('.')}. Save plain arrays with NumPy; "
             "Python objects are never unpickled."
         ) from error
-    return replace(from_arrays(model, inputs, labels), files=(path,))
+    samples = from_arrays(model, arrays, {name: arrays[name] for name in concepts})
+    if label and arrays[label].shape != (len(samples),):
+        raise SurgeryError(f"The array {label!r} needs one class for each sample.")
+    return replace(
+        samples, files=(path,), labels=arrays[label].astype(str).tolist() if label else ()
+    )
+
+
+def _npy(path: Path, kinds: Mapping[str, str]) -> dict[str, np.ndarray]:
+    if len(kinds) > 1:
+        raise SurgeryError(f"{path} holds one array, and {listed(kinds)} are needed. Use an .npz.")
+    return dict.fromkeys(kinds, np.lib.format.open_memmap(path, "r"))
+
+
+def _npz(path: Path, kinds: Mapping[str, str]) -> dict[str, np.ndarray]:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
+        assert npz.zip
+        sizes = {item.filename.removesuffix(".npy"): item.file_size for item in npz.zip.infolist()}
+        for name in (name for name in kinds if name not in sizes):
+            raise unknown(kinds[name], name, sizes, path.name)
+        if (size := sum(sizes[name] for name in kinds)) > MAX_BYTES:
+            raise SurgeryError(
+                f"The arrays in {path} unpack to {size / 1e9:.0f} GB, and the limit is "
+                f"{MAX_BYTES / 1e9:.0f} GB. Give fewer samples."
+            )
+        return {name: np.asarray(npz[name]) for name in kinds}
 
 
 def _checked(port: signature.Port, array: np.ndarray) -> np.ndarray:

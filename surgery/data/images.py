@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -17,6 +18,7 @@ from surgery.graph.model import Model
 
 _CACHE_BYTES = 64_000_000  # of resized pictures: decoding a photograph can cost more than the model
 _CHANNEL_COUNTS = (1, 3)
+MAX_ASPECT = 200  # scaling the shorter side of a thinner strip would fill the memory
 
 
 def is_image_name(name: str) -> bool:
@@ -25,9 +27,9 @@ def is_image_name(name: str) -> bool:
 
 class ImageInputs(Inputs):
     def __init__(self, model: Model, paths: Sequence[Path], preprocessing: Preprocessing) -> None:
-        self.preprocessing = self._steps = preprocessing
+        self._steps = preprocessing
         self._paths = paths
-        self._port = image_port(model)
+        (self._port,) = signature.inputs(model)
         _, *rest = self._port.shape or ()
         self._channels_last = rest[2] in _CHANNEL_COUNTS and rest[0] not in _CHANNEL_COUNTS
         channels, height, width = (rest[2], *rest[:2]) if self._channels_last else rest
@@ -49,6 +51,8 @@ class ImageInputs(Inputs):
                     f"takes {height} x {width}. Is it this model's preprocessing?"
                 )
             return height, width
+        if self._steps.letterbox:
+            return asked or (640, 640)  # Ultralytics' default
         if asked or self._steps.crop_share:
             return asked or (224, 224)  # ImageNet's crop
         sizes = {decode(path).size[::-1] for path in self._paths}
@@ -81,6 +85,9 @@ class ImageInputs(Inputs):
         values = values.transpose(0, 2, 3, 1) if self._channels_last else values
         return {self._port.name: values.astype(self._port.dtype, copy=False)}
 
+    def recipe(self) -> dict[str, Any]:
+        return {"image": self._steps.to_json()}
+
     def fingerprint(self, row: int) -> bytes:
         with explained("read the image", self._paths[row]), self._paths[row].open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
@@ -95,24 +102,20 @@ class ImageInputs(Inputs):
         return pixels
 
 
-def image_port(model: Model) -> signature.Port:
-    ports = signature.inputs(model)
+def takes_images(ports: Sequence[signature.Port]) -> bool:
     shape = ports[0].shape if len(ports) == 1 else None
-    if shape and len(shape) == 4:
-        ends = (shape[1], shape[3])
-        if any(end in _CHANNEL_COUNTS for end in ends) or all(isinstance(e, str) for e in ends):
-            return ports[0]
-    takes = "; ".join(f"{port.name!r}, {port}" for port in ports)
-    raise SurgeryError(
-        f"The model does not take one batch of images: it takes {takes}. "
-        "Give the samples as an .npz file with an array for each input."
-    )
+    if not shape or len(shape) != 4:
+        return False
+    ends = (shape[1], shape[3])
+    return any(end in _CHANNEL_COUNTS for end in ends) or all(isinstance(e, str) for e in ends)
 
 
 def decode(path: Path) -> Image.Image:
     """The picture as a viewer shows it: upright, in eight bits, and on white where it is clear."""
     try:
         with Image.open(path) as file:
+            if max(file.size) > MAX_ASPECT * min(file.size):
+                raise ValueError(f"one side is over {MAX_ASPECT} times the other")
             image = ImageOps.exif_transpose(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         unknown = isinstance(error, UnidentifiedImageError)

@@ -1,45 +1,80 @@
-"""Turn a table, two folders or an .npz file into samples for a model."""
+"""Turn a table, two folders or a file of arrays into samples for a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from surgery.data.arrays import read_npz
-from surgery.data.images import ImageInputs, image_port, is_image_name
-from surgery.data.labels import parse_labels
-from surgery.data.preprocessing import Preprocessing, choose_preprocessing
-from surgery.data.samples import ABSENT, PRESENT, Samples
+from surgery.data.arrays import read_arrays
+from surgery.data.conditions import read_concept
+from surgery.data.features import FeatureInputs, takes_features
+from surgery.data.images import ImageInputs, is_image_name, takes_images
+from surgery.data.preprocessing import Preprocessing
+from surgery.data.presets import choose_preprocessing
+from surgery.data.samples import ABSENT, PRESENT, Inputs, Samples
 from surgery.data.table import Table, read_table
+from surgery.data.text import TextInputs, takes_tokens
 from surgery.errors import SurgeryError, listed
 from surgery.files import PathLike, explained
+from surgery.graph import signature
 from surgery.graph.model import Model
-from surgery.graph.record import read_record
 
 Preprocess = PathLike | Preprocessing | None
 
 
 def read_samples(
-    model: Model, path: PathLike, concepts: Sequence[str] = (), *, preprocess: Preprocess = None
+    model: Model,
+    path: PathLike,
+    concepts: Sequence[str] = (),
+    *,
+    preprocess: Preprocess = None,
+    tokenizer: PathLike | None = None,
+    features: Sequence[str] = (),
+    label: str | None = None,
 ) -> Samples:
-    """Read a table of image paths, or an .npz file with an array for each model input.
+    """Read a table of image paths, text or features, or an .npz with an array for each input.
 
-    `preprocess` is "unit", "imagenet", "raw" or the path of a preprocessor_config.json.
+    A concept is a column's name, or a definition such as "Older=age>=62". `preprocess` is a preset
+    or the path of a preprocessor_config.json. `features` names the columns that go into the model,
+    and `label` the one with the true classes.
     """
-    path = Path(path)
-    concepts = [concepts] if isinstance(concepts, str) else concepts
-    if path.suffix.lower() == ".npz":
-        if preprocess is not None:
-            raise SurgeryError(
-                f"The arrays in {path.name} go to the model as they are. Leave out --preprocess."
-            )
-        return read_npz(model, path, concepts)
+    path, ports = Path(path), signature.inputs(model)
+    concepts = list(dict.fromkeys([concepts] if isinstance(concepts, str) else concepts))
+    if path.suffix.lower() in (".npz", ".npy"):
+        _refuse("arrays", preprocess=preprocess, tokenizer=tokenizer, features=features)
+        return read_arrays(model, path, concepts, label)
+
     table = read_table(path)
-    labels = {c: parse_labels(c, table.column(c, "concept"), table.places) for c in concepts}
-    image_port(model)
-    names = _image_column(table)
-    paths = [path.parent / name.replace("\\", "/") for name in names]
-    return _images(model, paths, names, labels, preprocess, path)
+    labels = dict(read_concept(table, concept) for concept in concepts)
+    if len(labels) < len(concepts):
+        raise SurgeryError(f"Two of the concepts {listed(concepts)} have the same name.")
+    files = [
+        path,
+        *(Path(p) for p in (preprocess, tokenizer) if not isinstance(p, Preprocessing | None)),
+    ]
+    names = table.places
+    inputs: Inputs
+    if takes_images(ports):
+        _refuse("images", tokenizer=tokenizer)
+        (names,) = _filled(table, features[:1] or [_image_column(table)], "image path")
+        paths = [path.parent / name.replace("\\", "/") for name in names]
+        inputs, files = (
+            ImageInputs(model, paths, choose_preprocessing(preprocess, model)),
+            files + paths,
+        )
+    elif takes_tokens(ports):
+        _refuse("text", preprocess=preprocess)
+        inputs = TextInputs(
+            model, _filled(table, features[:2] or [_text_column(table)], "text"), tokenizer
+        )
+    elif takes_features(ports):
+        _refuse("features", preprocess=preprocess, tokenizer=tokenizer)
+        inputs = FeatureInputs(model, table, features)
+    else:
+        raise _unfit(model, "images, tokens or columns of a table")
+    return Samples(
+        inputs, names, labels, tuple(files), table.column(label, "column") if label else ()
+    )
 
 
 def read_folders(
@@ -51,25 +86,28 @@ def read_folders(
     preprocess: Preprocess = None,
 ) -> Samples:
     """Read the images where a concept is present and absent from two folders and those inside."""
+    if not takes_images(signature.inputs(model)):
+        raise _unfit(model, "one batch of images")
     having, lacking = _images_in(Path(present)), _images_in(Path(absent))
+    if not having or not lacking:
+        raise SurgeryError(f"There are no image files in {absent if having else present}.")
     labels = np.repeat(np.array([PRESENT, ABSENT], np.int8), [len(having), len(lacking)])
     paths = having + lacking
-    return _images(model, paths, [str(path) for path in paths], {concept: labels}, preprocess)
+    inputs = ImageInputs(model, paths, choose_preprocessing(preprocess, model))
+    return Samples(inputs, [str(path) for path in paths], {concept: labels}, tuple(paths))
 
 
-def _images(
-    model: Model,
-    paths: list[Path],
-    names: list[str],
-    labels: dict[str, np.ndarray],
-    preprocess: Preprocess,
-    *files: Path,
-) -> Samples:
-    record = read_record(model)
-    stored = Preprocessing.from_json(record.preprocessing) if record.preprocessing else None
-    steps = choose_preprocessing(preprocess, stored, model.path)
-    config = [] if isinstance(preprocess, Preprocessing | None) else [Path(preprocess)]
-    return Samples(ImageInputs(model, paths, steps), names, labels, (*files, *config, *paths))
+def _refuse(kind: str, **options: object) -> None:
+    for name in (name for name, value in options.items() if value):
+        raise SurgeryError(f"These samples are {kind}, so --{name} does not apply. Leave it out.")
+
+
+def _unfit(model: Model, what: str) -> SurgeryError:
+    takes = "; ".join(f"{port.name!r}, {port}" for port in signature.inputs(model))
+    return SurgeryError(
+        f"The model does not take {what}: it takes {takes}. "
+        "Give the samples as an .npz file with an array for each input."
+    )
 
 
 def _images_in(folder: Path) -> list[Path]:
@@ -81,27 +119,37 @@ def _images_in(folder: Path) -> list[Path]:
     return images
 
 
-def _image_column(table: Table) -> list[str]:
-    """The column in which most cells name image files."""
-    found = {
-        title: cells
-        for title, cells in zip(table.header, table.columns, strict=True)
-        if 2 * sum(map(is_image_name, cells[:100])) > sum(map(bool, cells[:100]))
-    }
-    chosen = [title for title in found if title.casefold() == "image"] or list(found)
-    if not chosen:
-        raise SurgeryError(
-            f"No column of {table.path} holds the paths of image files. "
-            f"Its columns are {listed(table.header)}."
-        )
-    if len(chosen) > 1:
-        raise SurgeryError(
-            f"Several columns of {table.path} hold image paths: {listed(chosen)}. "
-            "Name the right one 'image'."
-        )
-    cells = found[chosen[0]]
-    if is_image_name(chosen[0]):
+def _filled(table: Table, names: Sequence[str], what: str) -> list[list[str]]:
+    columns = [table.column(name, "column") for name in names]
+    for cells in (cells for cells in columns if "" in cells):
+        raise SurgeryError(f"There is no {what} in {table.places[cells.index('')]}.")
+    return columns
+
+
+def _image_column(table: Table) -> str:
+    title = _only_column(table, "image", "image paths", is_image_name)
+    if is_image_name(title):
         raise SurgeryError(f"{table.path} has no header. Add a first row that names the columns.")
-    if "" in cells:
-        raise SurgeryError(f"There is no image path in {table.places[cells.index('')]}.")
-    return cells
+    return title
+
+
+def _text_column(table: Table) -> str:
+    named = (title for title in table.header if title.casefold() == "text")
+    return next(named, None) or _only_column(table, "text", "text", lambda cell: " " in cell)
+
+
+def _only_column(table: Table, usual: str, what: str, fits: Callable[[str], bool]) -> str:
+    """The one column in which most cells fit; among several, the one with the usual name."""
+    found = [
+        title
+        for title, cells in zip(table.header, table.columns, strict=True)
+        if 2 * sum(map(fits, cells[:100])) > sum(map(bool, cells[:100]))
+    ]
+    chosen = [title for title in found if title.casefold() == usual] or found
+    if len(chosen) != 1:
+        count = "Several columns" if chosen else "No column"
+        raise SurgeryError(
+            f"{count} of {table.path} could hold the {what}. "
+            f"Name the right one with --features: {listed(chosen or table.header)}."
+        )
+    return chosen[0]

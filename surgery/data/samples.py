@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from surgery.data.preprocessing import Preprocessing
 from surgery.errors import SurgeryError
 
 PRESENT, UNKNOWN, ABSENT = 1, 0, -1
@@ -16,7 +17,8 @@ PRESENT, UNKNOWN, ABSENT = 1, 0, -1
 class Inputs(ABC):
     """Where the samples' values come from."""
 
-    preprocessing: Preprocessing | None = None
+    lengths: np.ndarray | None = None  # of each sample, if they vary
+    truncated = 0  # samples that were cut to the model's length limit
 
     @property
     @abstractmethod
@@ -31,6 +33,18 @@ class Inputs(ABC):
     def fingerprint(self, row: int) -> bytes:
         """Equal for two rows only if they are the same sample."""
 
+    def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
+        """(rows, tokens) booleans, false for padding. None if these samples have no tokens."""
+        return None
+
+    def vocabulary(self) -> list[str]:
+        """The text of each token, by its id."""
+        return []
+
+    def recipe(self) -> dict[str, Any]:
+        """What a switched file must store to read more samples of this kind."""
+        return {}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
@@ -38,6 +52,7 @@ class Samples:
     names: Sequence[str]  # how messages and results refer to each sample
     concepts: Mapping[str, np.ndarray]  # (samples,) of PRESENT, ABSENT and UNKNOWN
     files: tuple[Path, ...] = ()  # what was read, and so must never be overwritten
+    labels: Sequence[str] = ()  # each sample's true class, if that was asked for
 
     def __len__(self) -> int:
         return len(self.names)
@@ -49,8 +64,29 @@ class Samples:
     def nbytes(self) -> int:
         return self.inputs.nbytes
 
+    @property
+    def lengths(self) -> np.ndarray | None:
+        return self.inputs.lengths
+
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return self.inputs.take(rows)
+
+    def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
+        return self.inputs.real_tokens(rows)
+
+    @property
+    def repeats(self) -> int:
+        """How many labelled samples are copies of earlier ones."""
+        return int((self._twins != np.arange(len(self))).sum())
+
+    @cached_property
+    def _twins(self) -> np.ndarray:
+        """For each labelled sample, the first that is the same."""
+        first: dict[bytes, int] = {}
+        twins = np.arange(len(self))
+        for row in np.flatnonzero(np.any(list(self.concepts.values()), axis=0)).tolist():
+            twins[row] = first.setdefault(self.inputs.fingerprint(row), row)
+        return twins
 
     def sides(self, minimum: int) -> dict[str, np.ndarray]:
         """Each concept's labels, once it is clear that they can define it.
@@ -59,18 +95,12 @@ class Samples:
         """
         if not self.concepts:
             raise SurgeryError("No concept was named. Give at least one with --concept.")
-        first: dict[bytes, int] = {}
-        known = np.flatnonzero(np.any(list(self.concepts.values()), axis=0))
-        twins = np.arange(len(self))
-        twins[known] = [
-            first.setdefault(self.inputs.fingerprint(row), row) for row in known.tolist()
-        ]
-        return {name: self._checked(name, twins, minimum) for name in self.concepts}
+        return {name: self._checked(name, minimum) for name in self.concepts}
 
-    def _checked(self, concept: str, twins: np.ndarray, minimum: int) -> np.ndarray:
+    def _checked(self, concept: str, minimum: int) -> np.ndarray:
         labels = self.concepts[concept]
         rows = np.flatnonzero(labels)
-        _, firsts, groups = np.unique(twins[rows], return_index=True, return_inverse=True)
+        _, firsts, groups = np.unique(self._twins[rows], return_index=True, return_inverse=True)
         earlier = rows[firsts][groups]
         if clashes := np.flatnonzero(labels[rows] != labels[earlier]).tolist():
             one, other = self.names[earlier[clashes[0]]], self.names[rows[clashes[0]]]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from surgery.errors import SurgeryError, listed, unknown
-from surgery.files import explained
+from surgery.files import explained, read_text
 
 _FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@\t\r]")  # a plain signed number is harmless
 _SEPARATORS = ",;\t|"
@@ -23,6 +23,7 @@ class Table:
     header: list[str]
     columns: list[list[str]]
     places: list[str]  # where each row is in the file, for messages
+    separator: str = ","
 
     def column(self, name: str, kind: str) -> list[str]:
         """Find a column by its name or, if that is not there, in another letter case."""
@@ -38,15 +39,36 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    with explained("read", path):
-        content = path.read_bytes()
+    """Read a Parquet file, or text separated by commas, semicolons, tabs or bars."""
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise SurgeryError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
+    return _read_parquet(path) if suffix in (".parquet", ".pq") else _read_separated(path)
+
+
+def _read_parquet(path: Path) -> Table:
+    import polars
+
     try:
-        text = content.decode("utf-8-sig")
-        rows = _rows(text, _separator(text))
-    except UnicodeDecodeError as error:
-        raise SurgeryError(
-            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or give an .npz file."
-        ) from error
+        with explained("read", path), path.open("rb") as file:
+            frame = polars.read_parquet(file)
+    except polars.exceptions.PolarsError as error:
+        raise SurgeryError(f"Cannot read {path} as Parquet: {error}.") from error
+    if frame.is_empty():
+        raise SurgeryError(f"{path} has no samples.")
+    plain = [c for c in frame if not c.dtype.is_nested() and c.dtype != polars.Binary]
+    columns = [c.cast(polars.String).fill_null("").str.strip_chars().to_list() for c in plain]
+    places = [f"row {row} of {path.name}" for row in range(1, len(frame) + 1)]
+    return Table(path, [column.name for column in plain], columns, places)
+
+
+def _read_separated(path: Path) -> Table:
+    text = read_text(path)
+    if "\0" in text:
+        raise SurgeryError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    try:
+        separator = _separator(text)
+        rows = _rows(text, separator)
     except csv.Error as error:
         raise SurgeryError(f"Cannot read {path} as a table: {error}.") from error
 
@@ -67,6 +89,7 @@ def read_table(path: Path) -> Table:
         [header[place] for place in named],
         [[cells[place] for _, cells in body] for place in named],
         [f"line {line} of {path.name}" for line, _ in body],
+        separator,
     )
 
 

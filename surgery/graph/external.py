@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 
 import onnx
@@ -32,12 +32,15 @@ def _external(proto: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, dict[s
             yield tensor, {entry.key: entry.value for entry in tensor.external_data}
 
 
-def data_files(proto: onnx.ModelProto, folder: Path) -> dict[str, Path]:
+def data_files(proto: onnx.ModelProto, model_path: Path) -> dict[str, Path]:
     """Find each data file. A model is untrusted, and must not make us copy some other file."""
-    files = {}
+    folder, files = model_path.parent, {}
+    # In a Hugging Face cache the model and its data are both links, into one folder of blobs.
+    homes = (folder.resolve(), model_path.resolve().parent)
     for location in sorted({entries.get("location", "") for _, entries in _external(proto)}):
         written = PureWindowsPath(location)  # reads both kinds of slash
-        if written.anchor or ".." in written.parts:
+        inside = any((folder / location).resolve().is_relative_to(home) for home in homes)
+        if written.anchor or ".." in written.parts or not inside:
             raise SurgeryError(
                 f"The external data path {location!r} leaves the model's folder. "
                 "Save the model again with its data beside it."
@@ -51,18 +54,25 @@ def data_files(proto: onnx.ModelProto, folder: Path) -> dict[str, Path]:
     return files
 
 
-def gather(proto: onnx.ModelProto, folder: Path, target: Path) -> None:
-    """Stream all the data files in `folder` into `target`, and point `proto` at it."""
-    starts = {}
+def relocate(proto: onnx.ModelProto, locations: Mapping[str, str]) -> None:
+    for tensor, _ in _external(proto):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = locations[entry.value]
+
+
+def gather(proto: onnx.ModelProto, model_path: Path, target: Path) -> None:
+    """Stream all of a model's data files into `target`, and point `proto` at it."""
+    files, starts = data_files(proto, model_path), {}
     with target.open("wb") as out:
-        for location, file in data_files(proto, folder).items():
+        for location, file in files.items():
             starts[location] = out.seek(-out.tell() % _ALIGNMENT, os.SEEK_CUR)
             with file.open("rb") as source:
                 shutil.copyfileobj(source, out)
     for tensor, entries in _external(proto):
         start, offset = starts[entries["location"]], int(entries.get("offset", 0))
         if len(starts) > 1:
-            rest = (folder / entries["location"]).stat().st_size - offset
+            rest = files[entries["location"]].stat().st_size - offset
             entries = {"length": str(rest), **entries, "offset": str(start + offset)}
             entries.pop("checksum", None)  # it was the whole file's
         del tensor.external_data[:]

@@ -40,11 +40,16 @@ class Site:
         parted = tensor.reshape(*tensor.shape[:axis], *split, *tensor.shape[axis + 1 :])
         return np.moveaxis(parted, axis + turns, 0)
 
-    def neurons(self, tensor: np.ndarray, count: int) -> np.ndarray:
-        """A batch's activations, shaped (count, size)."""
+    def neurons(self, tensor: np.ndarray, count: int, real: np.ndarray | None = None) -> np.ndarray:
+        """A batch's activations, shaped (count, size). `real` is (count, tokens): not padding."""
         samples = self.by_sample(tensor, count)
         across = [*self.pooled, self.sample_axis] if self.merge else self.pooled
         if axes := tuple(axis + 1 for axis in across if axis is not None):
+            counted: np.ndarray | bool = True
+            if real is not None and not real.all():
+                for axis in (axis for axis in axes if samples.shape[axis] == real.shape[1]):
+                    others = [a for a in range(1, samples.ndim) if a != axis]
+                    counted = counted & np.expand_dims(real, others)
             with np.errstate(invalid="ignore", over="ignore"):  # attention masks hold infinities
-                samples = samples.mean(axes, dtype=np.float32)
+                samples = samples.mean(axes, dtype=np.float32, where=counted)
         return samples.reshape(count, self.size)

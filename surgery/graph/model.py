@@ -1,16 +1,18 @@
 """Load and save a model without changing anything in it."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
 
-from surgery.errors import SurgeryError
-from surgery.files import PathLike, check_output, explained, staged
+from surgery.errors import SurgeryError, listed
+from surgery.files import PathLike, check_output, explained, read_json, staged
 from surgery.graph import external
 from surgery.graph.walk import in_order
 
@@ -32,14 +34,38 @@ class Model:
 
     @property
     def files(self) -> list[Path]:
-        return [self.path, *external.data_files(self.proto, self.path.parent).values()]
+        return [self.path, *external.data_files(self.proto, self.path).values()]
 
     @property
-    def nbytes(self) -> int:
-        return self.proto.ByteSize() + sum(file.stat().st_size for file in self.files[1:])
+    def nbytes(self) -> tuple[int, int]:
+        """Of the model's own file, and of its external data."""
+        return self.proto.ByteSize(), sum(file.stat().st_size for file in self.files[1:])
+
+    def beside(self, name: str) -> Path | None:
+        """A file that was exported with the model. Hub repositories keep the model in onnx/."""
+        folder = self.path.absolute().parent
+        folders = (folder, folder.parent) if folder.name == "onnx" else (folder,)
+        return next((own / name for own in folders if (own / name).is_file()), None)
+
+    def config(self, name: str = "config.json") -> dict[str, Any]:
+        """Such a file's settings; none if it is not there."""
+        path = self.beside(name)
+        settings = read_json(path) if path else {}
+        return settings if isinstance(settings, dict) else {}
 
     def edited(self, proto: onnx.ModelProto) -> "Model":
         return replace(self, proto=proto)
+
+    def for_runtime(self) -> tuple[bytes, Path]:
+        """The model's bytes, and the folder that really holds its data, as links are refused."""
+        files = external.data_files(self.proto, self.path)
+        if not any(file.is_symlink() for file in files.values()):
+            return self.proto.SerializeToString(), self.path.absolute().parent
+        folder = Path(os.path.commonpath([file.resolve().parent for file in files.values()]))
+        proto = self.copy_proto()
+        real = {name: str(file.resolve().relative_to(folder)) for name, file in files.items()}
+        external.relocate(proto, real)
+        return proto.SerializeToString(), folder
 
     def copy_proto(self) -> onnx.ModelProto:
         proto = onnx.ModelProto()
@@ -48,9 +74,14 @@ class Model:
 
 
 def load(path: PathLike) -> Model:
-    """Read an ONNX file, or say why it is not one."""
-    path = Path(path)
+    """Read an ONNX file, or the one in an exported folder, or say why it is not one."""
+    path = _model_in(Path(path)) if Path(path).is_dir() else Path(path)
     with explained("read the model", path):
+        if path.stat().st_size >= 2**31:
+            raise SurgeryError(
+                f"{path} is over 2 GB, which no ONNX file can be. If it holds a model's weights, "
+                "give the .onnx file beside it."
+            )
         content = path.read_bytes()
     try:
         proto = onnx.ModelProto.FromString(content)
@@ -59,12 +90,22 @@ def load(path: PathLike) -> Model:
     # An empty file, or one cut between two fields, decodes without complaint.
     if not (proto.graph.output and proto.opset_import):
         raise SurgeryError(f"{path} {_not_a_model(content)}")
-    external.data_files(proto, path.parent)
+    external.data_files(proto, path)
     ordered = in_order(proto.graph)
     if ordered != list(proto.graph.node):
         del proto.graph.node[:]
         proto.graph.node.extend(ordered)
     return Model(proto, path, hashlib.sha256(content).hexdigest())
+
+
+def _model_in(folder: Path) -> Path:
+    files = sorted([*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")])
+    chosen = [file for file in files if file.name == "model.onnx"] or files
+    if not chosen:
+        raise SurgeryError(f"There is no .onnx file in {folder}. Export the model to ONNX first.")
+    if len(chosen) > 1:
+        raise SurgeryError(f"{folder} has several models. Name one: {listed(map(str, chosen))}.")
+    return chosen[0]
 
 
 def _not_a_model(content: bytes) -> str:
@@ -94,7 +135,7 @@ def saving(model: Model, path: Path) -> Iterator[Model]:
         proto = model.proto
         if len(model.files) > 1:
             proto = model.copy_proto()
-            external.gather(proto, model.path.parent, _data_path(draft))
+            external.gather(proto, model.path, _data_path(draft))
         draft.write_bytes(proto.SerializeToString(deterministic=True))
         yield load(draft)
 

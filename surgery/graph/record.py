@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Switch:
     method: str
     verdict: str
     patches: tuple[Patch, ...]
+    baked: int = 0  # 1 or -1 if it is fixed at present or absent, and so has no input
 
     @property
     def input(self) -> str:
@@ -41,8 +42,10 @@ class Record:
 
     source_sha256: str
     switches: tuple[Switch, ...] = ()
-    preprocessing: dict[str, Any] | None = None
     counted: tuple[str, int] | None = None  # an input and its sample axis
+    required: bool = False  # the switches' inputs have no default
+    preprocessing: dict[str, Any] = field(default_factory=dict)  # from samples to inputs
+    scoring: dict[str, Any] = field(default_factory=dict)  # from outputs to decisions
     prefix: str = ""  # of the names that writing added
 
 
@@ -50,12 +53,15 @@ def write_switches(original: Model, record: Record) -> Model:
     """Switches go in by name, so the order of injection leaves no trace."""
     switches = sorted(record.switches, key=lambda switch: switch.name)
     proto = original.copy_proto()
-    prefix = splice(proto.graph, {s.input: s.patches for s in switches}, record.counted)
+    patches, baked = {s.input: s.patches for s in switches}, {s.input: s.baked for s in switches}
+    prefix = splice(proto.graph, patches, record.counted, required=record.required, baked=baked)
     sites = {patch.site.name: patch.site for switch in switches for patch in switch.patches}
     fields = {
         "format": FORMAT,
         "source_sha256": record.source_sha256,
         "preprocessing": record.preprocessing,
+        "scoring": record.scoring,
+        "required": record.required,
         "counted": record.counted,
         "prefix": prefix,
         "sites": [asdict(sites[name]) for name in sorted(sites)],
@@ -83,8 +89,10 @@ def read_record(model: Model) -> Record:
         return Record(
             fields["source_sha256"],
             tuple(_switch_from_json(concept, sites) for concept in fields["concepts"]),
-            fields["preprocessing"],
             fields["counted"] and tuple(fields["counted"]),
+            fields["required"],
+            fields["preprocessing"],
+            fields["scoring"],
             fields["prefix"],
         )
     except (ValueError, TypeError, KeyError) as error:
@@ -103,11 +111,22 @@ def without_switches(model: Model) -> Model:
     return model.edited(proto)
 
 
+def with_defaults(model: Model, *, unbaked: bool = False) -> Model:
+    """The same switches, as inputs that may be left out."""
+    record = read_record(model)
+    if not record.required and not (unbaked and any(s.baked for s in record.switches)):
+        return model
+    switches = tuple(replace(s, baked=0) if unbaked else s for s in record.switches)
+    relaxed = replace(record, required=False, switches=switches)
+    return write_switches(without_switches(model), relaxed)
+
+
 def _switch_to_json(switch: Switch) -> dict[str, Any]:
     return {
         "name": switch.name,
         "method": switch.method,
         "verdict": switch.verdict,
+        "baked": switch.baked,
         "neurons": {patch.site.name: patch.neurons.tolist() for patch in switch.patches},
         "values": {
             patch.site.name: {
@@ -125,4 +144,6 @@ def _switch_from_json(fields: dict[str, Any], sites: dict[str, Site]) -> Switch:
             values = [fields["values"][name][side] for side in _SIDES]
             yield Patch(sites[name], np.array(neurons, np.intp), np.array(values, np.float32))
 
-    return Switch(fields["name"], fields["method"], fields["verdict"], tuple(patches()))
+    return Switch(
+        fields["name"], fields["method"], fields["verdict"], tuple(patches()), fields["baked"]
+    )

@@ -1,21 +1,40 @@
-"""Find the tensor that holds a model's answer, and what kind of answer it is."""
+"""Find the tensor that holds a model's answer, and gather it into one row for each sample."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import onnx
 
-from surgery.errors import SurgeryError, listed
+from surgery.errors import SurgeryError, listed, unknown
 from surgery.graph import signature, walk
+from surgery.graph.layout import Site
 from surgery.graph.model import Model
 
-_PASS_THROUGH = ("Identity", "ZipMap", "Cast")
+# Operators that may stand between a softmax or a sigmoid and the output.
+_PASS_THROUGH = (
+    "Identity",
+    "ZipMap",
+    "Cast",
+    "Reshape",
+    "Flatten",
+    "Squeeze",
+    "QuantizeLinear",
+    "DequantizeLinear",
+)
+_SQUASHES: dict[str, Literal["softmax", "sigmoid"]] = {
+    "Softmax": "softmax",
+    "LogSoftmax": "softmax",
+    "Sigmoid": "sigmoid",
+}
+_USUAL_NAMES = ("logit", "prob", "score", "sentence_embedding")
 
 
 @dataclass(frozen=True)
 class Scores:
     output: str
-    tensor: str  # before the output's softmax or sigmoid, whose values saturate
+    final: str  # the output, or what goes into its ZipMap
+    tensor: str  # that, before any softmax or sigmoid, whose values saturate
     squash: Literal["softmax", "sigmoid"] | None  # what the graph does between the two
 
 
@@ -27,26 +46,67 @@ def answer_tensor(model: Model) -> str:
         return str(model.proto.graph.output[0].name)
 
 
-def find_scores(model: Model) -> Scores:
-    """Take the first output that holds floats, directly or in a ZipMap."""
+def find_scores(model: Model, output: str | None = None) -> Scores:
+    """By default take the first output of floats, preferring one that is named like scores."""
     ports = signature.outputs(model)
-    port = next((p for p in ports if "float" in p.dtype or p.dtype == "sequence"), None)
-    if port is None:
-        raise SurgeryError(
-            f"None of the model's outputs ({listed(p.name for p in ports)}) holds scores. "
-            "Export it with its logits or probabilities as an output."
+    names = [port.name for port in ports]
+    if output is not None and output not in names:
+        raise unknown("output", output, names, model.path.name)
+    floats = [port.name for port in ports if "float" in port.dtype or port.dtype == "sequence"]
+    usual = [name for name in floats if any(word in name.lower() for word in _USUAL_NAMES)]
+    chosen = output if output is not None else next(iter(usual + floats), None)
+    if chosen is None or chosen not in floats:
+        cure = (
+            f"Choose from {listed(floats)}."
+            if floats
+            else "Export it with its logits or probabilities."
         )
+        raise SurgeryError(
+            f"There are no scores in {listed([chosen] if chosen else names)}. {cure}"
+        )
+
     computed = walk.producers(model.proto.graph)
-    tensor, node = port.name, computed.get(port.name, onnx.NodeProto())
+    final, node = chosen, computed.get(chosen, onnx.NodeProto())
     while node.op_type in _PASS_THROUGH and node.input[0] in computed:
-        tensor, node = node.input[0], computed[node.input[0]]
+        final = node.input[0] if node.op_type == "ZipMap" else final
+        node = computed[node.input[0]]
     if node.op_type == "Concat" and len(node.input) == 2:
         # scikit-learn writes a binary classifier's answer as [1 - p, p].
         other, last = (computed.get(name, onnx.NodeProto()) for name in node.input)
         if other.op_type == "Sub" and other.input[1] == node.input[1] and last.op_type == "Sigmoid":
             node = last
-    if node.op_type in ("Softmax", "LogSoftmax"):
-        return Scores(port.name, node.input[0], "softmax")
-    if node.op_type == "Sigmoid":
-        return Scores(port.name, node.input[0], "sigmoid")
-    return Scores(port.name, tensor, None)
+    squash = _SQUASHES.get(node.op_type)
+    return Scores(chosen, final, node.input[0] if squash else final, squash)
+
+
+@dataclass(frozen=True)
+class LastToken(Site):
+    """A language model's scores for the token after each sample's last real one."""
+
+    def neurons(self, tensor: np.ndarray, count: int, real: np.ndarray | None = None) -> np.ndarray:
+        steps = self.by_sample(tensor, count).reshape(count, -1, self.size)
+        last = -1
+        if real is not None and real.shape[1] == steps.shape[1]:
+            last = -1 - real[:, ::-1].argmax(axis=1)
+        return np.asarray(steps[np.arange(count), last])
+
+
+@dataclass(frozen=True)
+class Detections(Site):
+    """A YOLO-style detector's highest confidence for each class, over all of its boxes."""
+
+    boxes_last: bool = True
+    # After a box's 4 numbers: class scores; an object score and those; or a score and a class.
+    style: Literal["classes", "object", "decided"] = "classes"
+
+    def neurons(self, tensor: np.ndarray, count: int, real: np.ndarray | None = None) -> np.ndarray:
+        boxes = self.by_sample(tensor, count).reshape(count, *tensor.shape[-2:])
+        boxes = boxes.swapaxes(1, 2) if self.boxes_last else boxes
+        if self.style == "classes":
+            scores = boxes[..., 4 : 4 + self.size]
+        elif self.style == "object":
+            scores = boxes[..., 4:5] * boxes[..., 5 : 5 + self.size]
+        else:
+            scores = boxes[..., 4:5] * (boxes[..., 5:6] == np.arange(self.size))
+        best: np.ndarray = scores.max(axis=1, initial=0)
+        return best

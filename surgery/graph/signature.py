@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import onnx
 
 from surgery.graph.model import Model
+from surgery.graph.record import read_record
 from surgery.graph.walk import required_inputs
 
 Dimension = int | str  # a length, or the name of one that may vary ("?" if it has none)
@@ -42,8 +43,9 @@ def _fits(declared: tuple[Dimension, ...], shape: tuple[int, ...]) -> bool:
 
 
 def inputs(model: Model) -> list[Port]:
-    """The inputs that a caller must give."""
-    return [_port(value) for value in required_inputs(model.proto.graph)]
+    """The inputs that a caller must give, switches aside."""
+    switches = {switch.input for switch in read_record(model).switches}
+    return [_port(v) for v in required_inputs(model.proto.graph) if v.name not in switches]
 
 
 def outputs(model: Model) -> list[Port]:

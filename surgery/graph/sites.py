@@ -20,7 +20,10 @@ def choose_sites(model: Model, names: Sequence[str] = ()) -> list[str]:
     graph = model.proto.graph
     computed = walk.producers(graph)
     variable = walk.variable(graph)
-    outputs = {value.name for value in graph.output}
+    # Features that are also returned are still hidden, if later layers read them.
+    outputs = {value.name for value in graph.output} - {
+        n for x in graph.node for n in walk.reads(x)
+    }
     for name in names:
         if name in outputs or name in walk.defined(graph) - (variable & computed.keys()):
             raise SurgeryError(
@@ -34,14 +37,18 @@ def choose_sites(model: Model, names: Sequence[str] = ()) -> list[str]:
     return [name for name in computed if name in chosen]
 
 
-def _default_sites(proto: onnx.ModelProto) -> set[str]:
-    """What each weighted or pooling layer reads from the layers before it.
+def before_a_layer(model: Model, tensor: str) -> set[str]:
+    """The tensors that reach `tensor` through a weighted layer. Later ones are just the scores."""
+    graph = model.proto.graph
+    needed = walk.upstream(graph, [tensor])
+    layers = (node for node in _layers(model.proto) if not needed.isdisjoint(node.output))
+    return walk.upstream(graph, (name for node in layers for name in walk.reads(node)))
 
-    Looking from the reader's side finds a layer's end whatever its activation is made of.
-    """
+
+def _layers(proto: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """The nodes that multiply the data by weights, themselves or in their bodies."""
     graph = proto.graph
-    variable, computed = walk.variable(graph), walk.producers(graph)
-    changing = walk.variable(graph, shapes=True)
+    variable, changing = walk.variable(graph), walk.variable(graph, shapes=True)
     functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
 
     def weighted(node: onnx.NodeProto) -> bool:
@@ -51,7 +58,17 @@ def _default_sites(proto: onnx.ModelProto) -> set[str]:
         has_weights = not changing.issuperset(filter(None, node.input[:2]))
         return inside or (has_weights and any(part in node.op_type for part in _WEIGHTED))
 
-    layers = [n for n in graph.node if not variable.isdisjoint(walk.reads(n)) and weighted(n)]
+    return [n for n in graph.node if not variable.isdisjoint(walk.reads(n)) and weighted(n)]
+
+
+def _default_sites(proto: onnx.ModelProto) -> set[str]:
+    """What each weighted or pooling layer reads from the layers before it.
+
+    Looking from the reader's side finds a layer's end whatever its activation is made of.
+    """
+    graph, layers = proto.graph, _layers(proto)
+    variable, computed = walk.variable(graph), walk.producers(graph)
+    changing = walk.variable(graph, shapes=True)
     lookups = [n for n in graph.node if n.op_type in _LOOKUPS and _is_lookup(n, variable, changing)]
     hidden = walk.downstream(graph, (name for n in layers + lookups for name in n.output if name))
     before_last = walk.upstream(graph, (name for n in layers for name in walk.reads(n)))

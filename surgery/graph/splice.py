@@ -31,11 +31,13 @@ def splice(
     switches: Mapping[str, Sequence[Patch]],
     counted: tuple[str, int] | None,
     *,
-    required: bool = False,
+    required: bool,
+    baked: Mapping[str, int],
 ) -> str:
     """Add an input for each switch, and a Where at each site. Returns the new names' prefix.
 
     `counted` is an input and its sample axis; None if the model only runs one sample.
+    A `baked` switch gets a constant in place of its input.
     """
     if taken := walk.defined(graph) & switches.keys():
         raise SurgeryError(f"The model already has a tensor {min(taken)!r}. Rename the concept.")
@@ -43,9 +45,10 @@ def splice(
     fragment = Fragment(graph, prefix)
     for name in switches:
         value = helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [f"{name}_count"])
-        graph.input.append(value)
-        if not required:
-            graph.initializer.append(numpy_helper.from_array(ints(0), name))
+        if not baked.get(name):
+            graph.input.append(value)
+        if baked.get(name) or not required:
+            graph.initializer.append(numpy_helper.from_array(ints(baked.get(name, 0)), name))
 
     fragment.at_start()
     count: str | np.ndarray = ints(1)

@@ -1,13 +1,14 @@
 """The steps that start most jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from surgery.data.samples import Samples
-from surgery.errors import SurgeryError
+from surgery.data.samples import ABSENT, PRESENT, Samples
+from surgery.errors import SurgeryError, unknown
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
+from surgery.graph.record import Switch, read_record
 from surgery.graph.sites import choose_sites
 from surgery.runtime.runner import Runner
 
@@ -31,6 +32,24 @@ def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list
     if sites.keys().isdisjoint(names):
         raise _no_neurons(runner.model)
     return [sites[name] for name in names if name in sites]
+
+
+def require_switches(model: Model) -> dict[str, Switch]:
+    switches = {switch.name: switch for switch in read_record(model).switches}
+    if not switches:
+        raise SurgeryError(f"{model.path.name} has no switches. `surgery inject` adds them.")
+    return switches
+
+
+def positions(model: Model, states: Mapping[str, bool]) -> dict[Switch, int]:
+    """Find the named switches, and the value that sets each to present (True) or absent."""
+    switches = require_switches(model) if states else {}
+    for name, state in states.items():
+        if name not in switches:
+            raise unknown("switch", name, switches, model.path.name)
+        if not isinstance(state, bool | np.bool_):
+            raise SurgeryError(f"Set {name!r} to True (present) or False (absent), not {state!r}.")
+    return {switches[name]: PRESENT if state else ABSENT for name, state in states.items()}
 
 
 def check_finite(scores: np.ndarray, samples: Samples) -> None:

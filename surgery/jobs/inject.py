@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from surgery.concepts import thresholds as limits
-from surgery.concepts.readout import Readout, choose_readout
+from surgery.concepts.readout import Readout
+from surgery.concepts.scoring import Scoring, choose_readout, stored_form
 from surgery.concepts.study import study
 from surgery.concepts.tail import Tail
 from surgery.concepts.verdict import Finding
@@ -19,12 +20,10 @@ from surgery.files import PathLike
 from surgery.graph.cut import crossing, frontiers
 from surgery.graph.layout import Site
 from surgery.graph.model import Model, check_destination, saving
-from surgery.graph.record import Record, Switch, read_record, without_switches, write_switches
-from surgery.graph.scores import find_scores
+from surgery.graph.record import read_record, without_switches, write_switches
+from surgery.graph.sites import before_a_layer
 from surgery.graph.upgrade import upgraded
-from surgery.graph.walk import upstream
 from surgery.jobs.common import check_finite, hidden_tensors, laid_out
-from surgery.runtime.memory import DEFAULT
 from surgery.runtime.runner import Runner
 from surgery.runtime.workers import Progress, silent
 
@@ -46,23 +45,35 @@ def inject(
     path: PathLike,
     *,
     sites: Sequence[str] = (),
+    neurons: int | None = None,
+    required: bool | None = None,
+    scoring: Scoring | None = None,
     seed: int = 0,
-    memory: str | int = DEFAULT,
+    memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Injection:
     """Write a copy of the model with a switch for each concept that has a sound one.
 
     A concept without one is no error: see `refused`, and each finding's `reason`. Switches that
     the model already has are kept, or replaced by one of the same name.
+
+    `neurons` takes that many of the best in place of a search, and writes them whatever the
+    verdict. `required` leaves the switches' inputs without a default.
     """
+    if neurons is not None and neurons < 1:
+        raise SurgeryError(f"A switch needs at least one neuron, not {neurons}.")
     path = Path(path)
     check_destination(model, path, samples.files)
     record, original = read_record(model), upgraded(without_switches(model))
     names = hidden_tensors(original, sites)
-    found = find_scores(original)
-    feeding = upstream(original.proto.graph, [found.tensor]) - {found.tensor}
-    if idle := [name for name in names if name not in feeding and sites]:
-        raise SurgeryError(f"{idle[0]!r} does not come before the scores in {found.output!r}.")
+    scoring = (scoring or Scoring()).over(record.scoring)
+    found = scoring.locate(original)
+    feeding = before_a_layer(original, found.tensor)
+    if stray := [name for name in names if name not in feeding and sites]:
+        raise SurgeryError(
+            f"{stray[0]!r} does not come before the scores in {found.output!r}: no weighted layer "
+            "lies between the two. `surgery inspect` lists the sites."
+        )
     labels = samples.sides(limits.MIN_TO_INJECT)
 
     resumable = frontiers(original, names)
@@ -75,19 +86,30 @@ def inject(
         runner = Runner.start(original, samples, [*tensors, *kept], memory, progress)
 
     rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
-    readout = choose_readout(runner, found)
+    runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
     tail = Tail(runner, candidates, found.tensor, rows)
     check_finite(tail.scores, samples)
+    readout = readout.fitted(tail.scores[rows])
     earlier = resumable if len(candidates) < len(usable) else {}
-    outcomes = study(runner, tail, readout, labels, earlier, seed)
+    outcomes = study(runner, tail, readout, labels, earlier, seed, neurons)
+    idle = tail.scores
+    del tail  # its session holds weights, and checking the file loads them again
 
     findings = {outcome.finding.name: outcome.finding for outcome in outcomes}
     switches = [finding.switch for finding in findings.values() if finding.switch]
     if not switches:
         return Injection(findings, readout, None)
-    switched = write_switches(original, _with_switches(record, switches, samples, runner))
-    with saving(switched, path) as written:
-        verify(runner, written, found.tensor, tail.scores, outcomes)
+    batching = runner.survey.batching
+    record = replace(
+        record,
+        switches=tuple({switch.name: switch for switch in (*record.switches, *switches)}.values()),
+        counted=None if batching.fixed == 1 else next(iter(batching.axes.items())),
+        required=record.required if required is None else required,
+        preprocessing=record.preprocessing | samples.inputs.recipe(),
+        scoring=stored_form(readout),
+    )
+    with saving(write_switches(original, record), path) as written:
+        verify(runner, written, found.tensor, idle, outcomes)
     return Injection(findings, readout, path)
 
 
@@ -97,14 +119,3 @@ def _head(sites: list[Site]) -> list[Site]:
     There a trial is cheap, and so is an idle switch.
     """
     return list(itertools.takewhile(lambda site: site.flat, reversed(sites)))[::-1] or sites[-1:]
-
-
-def _with_switches(record: Record, new: list[Switch], samples: Samples, runner: Runner) -> Record:
-    by_name = {switch.name: switch for switch in (*record.switches, *new)}
-    steps, batching = samples.inputs.preprocessing, runner.survey.batching
-    return replace(
-        record,
-        switches=tuple(by_name.values()),
-        preprocessing=steps.to_json() if steps else record.preprocessing,
-        counted=None if batching.fixed == 1 else next(iter(batching.axes.items())),
-    )

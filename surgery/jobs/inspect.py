@@ -20,12 +20,13 @@ class Inspection:
     outputs: list[Port]
     sites: Mapping[str, Site | None]  # None where it takes real samples to tell the layout
     switches: tuple[Switch, ...]
+    required: bool  # whether callers must give the switches
 
 
 def inspect(model: Model) -> Inspection:
     """List the inputs, outputs, default sites and switches."""
     Session(model, optimise=False)  # a model that cannot run should say so here
-    original = without_switches(model)
+    record, original = read_record(model), without_switches(model)
     names = choose_sites(original)
     sites = rehearse(original, names)
     return Inspection(
@@ -33,5 +34,6 @@ def inspect(model: Model) -> Inspection:
         signature.inputs(model),
         signature.outputs(model),
         dict.fromkeys(names) if sites is None else sites,
-        read_record(model).switches,
+        record.switches,
+        record.required,
     )

@@ -6,17 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from surgery.concepts.readout import Readout, choose_readout
-from surgery.data.samples import ABSENT, PRESENT, Samples
+from surgery.concepts.readout import Readout
+from surgery.concepts.scoring import Scoring, choose_readout
+from surgery.data.samples import Samples
 from surgery.data.table import write_table
-from surgery.errors import SurgeryError, unknown
+from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output, staged
 from surgery.graph.model import Model
-from surgery.graph.record import read_record
-from surgery.graph.scores import find_scores
+from surgery.graph.record import read_record, with_defaults
 from surgery.graph.sites import choose_sites
-from surgery.jobs.common import check_finite
-from surgery.runtime.memory import DEFAULT
+from surgery.jobs.common import check_finite, positions
 from surgery.runtime.runner import ALL, Runner
 from surgery.runtime.workers import Progress, silent
 
@@ -26,13 +25,14 @@ class Predictions:
     samples: list[str]
     readout: Readout
     switches: dict[str, bool]
-    probabilities: np.ndarray  # (samples, classes)
+    values: np.ndarray  # (samples, readout.columns): probabilities, or else the plain numbers
+    predicted: np.ndarray  # (samples,) indexes into readout.classes
 
     @property
-    def predicted(self) -> np.ndarray:
-        """Each sample's class, as an index into `readout.classes`."""
-        classes: np.ndarray = self.probabilities.argmax(axis=1)
-        return classes
+    def headline(self) -> np.ndarray:
+        """One number for each sample: the target's value, or else the largest."""
+        target = self.readout.target
+        return np.asarray(self.values.max(axis=1) if target is None else self.values[:, target])
 
 
 def run(
@@ -41,7 +41,8 @@ def run(
     switches: Mapping[str, bool] | None = None,
     *,
     path: PathLike | None = None,
-    memory: str | int = DEFAULT,
+    scoring: Scoring | None = None,
+    memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Predictions:
     """`switches` sets concepts to present (True) or absent (False). The others are left alone.
@@ -55,25 +56,28 @@ def run(
                 f"Cannot tell a format from the name {path}. End it in .csv or .npz."
             )
         check_output(path, (*model.files, *samples.files))
-    switches = dict(switches or {})
-    inputs = {switch.name: switch.input for switch in read_record(model).switches}
-    for name, state in switches.items():
-        if not inputs:
-            raise SurgeryError(f"{model.path.name} has no switches. `surgery inject` adds them.")
-        if name not in inputs:
-            raise unknown("switch", name, inputs, model.path.name)
-        if not isinstance(state, bool | np.bool_):
-            raise SurgeryError(f"Set {name!r} to True (present) or False (absent), not {state!r}.")
-    feeds = {inputs[name]: np.array([PRESENT if on else ABSENT]) for name, on in switches.items()}
+    record, switches = read_record(model), dict(switches or {})
+    feeds = {}
+    for switch, position in positions(model, switches).items():
+        if switch.baked:
+            raise SurgeryError(
+                f"{switch.name!r} is baked into {model.path.name}, and cannot be set."
+            )
+        feeds[switch.input] = np.array([position])
 
-    found = find_scores(model)
+    model, scoring = with_defaults(model), (scoring or Scoring()).over(record.scoring)
+    found = scoring.locate(model)
+    # The sites only tell how large a batch should be.
     runner = Runner.start(model, samples, [found.tensor, *choose_sites(model)], memory, progress)
-    readout = choose_readout(runner, found)
+    runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
     scores = runner.collect(
         {found.tensor: ALL}, np.arange(len(samples)), "Running the model", feeds
     )
     check_finite(scores, samples)
-    result = Predictions(list(samples.names), readout, switches, readout.probabilities(scores))
+    readout = readout.fitted(scores, switching=False)
+    result = Predictions(
+        list(samples.names), readout, switches, readout.values(scores), readout.decide(scores)
+    )
     if path is not None:
         with staged(path) as draft:
             _save(result, draft)
@@ -81,17 +85,19 @@ def run(
 
 
 def _save(result: Predictions, path: Path) -> None:
-    classes = result.readout.classes
+    readout = result.readout
+    classes = [readout.classes[index] for index in result.predicted]
     if path.suffix.lower() == ".npz":
         with path.open("wb") as file:  # given a name, NumPy would add to an upper-case one
             np.savez(
                 file,
                 samples=result.samples,
                 classes=classes,
-                predicted=result.predicted,
-                probabilities=result.probabilities,
+                columns=readout.columns,
+                values=result.values,
             )
     else:
-        rows = zip(result.samples, result.predicted, result.probabilities, strict=True)
-        header = ["sample", "class", *(f"p({name})" for name in classes)]
-        write_table(path, header, ([name, classes[index], *row] for name, index, row in rows))
+        symbol = "value" if readout.kind in ("regression", "embedding") else "p"
+        header = ["sample", "class", *(f"{symbol}({name})" for name in readout.columns)]
+        rows = zip(result.samples, classes, result.values, strict=True)
+        write_table(path, header, ([name, own, *row] for name, own, row in rows))

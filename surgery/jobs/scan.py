@@ -15,7 +15,6 @@ from surgery.graph.model import Model
 from surgery.graph.record import without_switches
 from surgery.graph.scores import answer_tensor
 from surgery.jobs.common import hidden_tensors, laid_out
-from surgery.runtime.memory import DEFAULT
 from surgery.runtime.runner import Runner
 from surgery.runtime.workers import Progress, silent
 
@@ -42,7 +41,7 @@ def scan(
     samples: Samples,
     *,
     sites: Sequence[str] = (),
-    memory: str | int = DEFAULT,
+    memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Scan:
     """Give every neuron its overlap score: 0 if both sides look alike, 1 if they never meet.

@@ -23,6 +23,13 @@ class Source(Protocol):
     def nbytes(self) -> int:
         """The most memory that they hold."""
 
+    @property
+    def lengths(self) -> np.ndarray | None:
+        """Each sample's length, if it varies."""
+
+    def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
+        """(rows, tokens) booleans, false for padding. None if these samples have no tokens."""
+
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """An array for each model input, with the samples on axis 0."""
 
@@ -46,7 +53,10 @@ class Batching:
 
 def probe_rows(source: Source, count: int) -> np.ndarray:
     """A few rows from far apart, as neighbours are often alike."""
-    return np.linspace(0, len(source) - 1, count).round().astype(np.intp)
+    rows = np.linspace(0, len(source) - 1, count).round().astype(np.intp)
+    if source.lengths is not None:
+        rows[0] = source.lengths.argmax()  # sizes measured on these then hold for all
+    return rows
 
 
 def find_batching(

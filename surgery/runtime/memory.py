@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from surgery.errors import SurgeryError
 
-DEFAULT = "3GB"
 _UNITS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _LIBRARIES = 400e6  # the interpreter with everything imported, and numba's compiler
-_WEIGHT_COPIES = 5  # the model, a cut of it, that cut serialised, and two inside onnxruntime
+# Weights inside the file are in the model, a cut of it, that cut serialised, and twice in
+# onnxruntime. External ones are only mapped, and packed.
+_INLINE_COPIES, _EXTERNAL_COPIES = 5, 2
+_DEFAULT_TOTAL, _DEFAULT_FREE = 3e9, 1.4e9  # the latter, however large the model and the samples
 
 
 def parse_size(size: str | int) -> int:
@@ -25,13 +27,17 @@ def parse_size(size: str | int) -> int:
 @dataclass(frozen=True)
 class Budget:
     total: int
-    used: float = _LIBRARIES
+    used: float
+
+    @classmethod
+    def of(cls, memory: str | int | None, weights: tuple[int, int], samples: int) -> "Budget":
+        """`weights` is the bytes inside the model's file, and outside it."""
+        used = _LIBRARIES + _INLINE_COPIES * weights[0] + _EXTERNAL_COPIES * weights[1] + samples
+        default = int(max(_DEFAULT_TOTAL, used + _DEFAULT_FREE))
+        return cls(default if memory is None else parse_size(memory), used)
 
     def less(self, size: float) -> "Budget":
         return Budget(self.total, self.used + size)
-
-    def less_weights(self, size: int) -> "Budget":
-        return self.less(_WEIGHT_COPIES * size)
 
     @property
     def free(self) -> int:

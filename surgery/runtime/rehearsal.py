@@ -33,11 +33,15 @@ class _MadeUp:
     """Random samples of the declared shapes."""
 
     ports: list[Port]
-    lengths: tuple[int, int]
+    guesses: tuple[int, int]
     nbytes = 0
+    lengths = None
 
     def __len__(self) -> int:
         return 1000
+
+    def real_tokens(self, rows: np.ndarray) -> None:
+        return None
 
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {port.name: np.stack([self._one(port, row) for row in rows]) for port in self.ports}
@@ -45,8 +49,10 @@ class _MadeUp:
     def _one(self, port: Port, row: int) -> np.ndarray:
         declared = list(port.shape or ())
         free = [axis for axis, length in enumerate(declared) if isinstance(length, str)]
-        del declared[0 if declared[0] == 1 or not free else free[0]]
-        shape = [n if isinstance(n, int) else self.lengths[a > 0] for a, n in enumerate(declared)]
+        del declared[1 if free[:1] == [1] and declared[0] != 1 else 0]
+        shape = [n if isinstance(n, int) else self.guesses[a > 0] for a, n in enumerate(declared)]
+        if port.name.startswith("past"):  # a language model's cache starts empty
+            shape = [n if isinstance(n, int) else 0 for n in declared]
         values = np.random.default_rng(row).random(shape)
         if port.dtype == "object":
             return np.full(shape, "", object)

@@ -2,14 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surgery.graph.cut import cut
+from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.runtime.batching import Source
-from surgery.runtime.memory import DEFAULT, Budget, parse_size
+from surgery.runtime.memory import Budget
 from surgery.runtime.session import Feeds, Session
 from surgery.runtime.survey import Survey, survey
 from surgery.runtime.workers import Progress, Result, cores, in_parallel, silent
@@ -17,7 +18,7 @@ from surgery.runtime.workers import Progress, Result, cores, in_parallel, silent
 Picked = slice | np.ndarray
 ALL = slice(None)
 
-_BATCH_BYTES = 8e6  # activations that still fit a processor's cache; larger batches are slower
+_BATCH_BYTES = 8e6  # activations that still fit a processor's cache
 _MAX_BATCH = 512
 _WORKING_COPIES = 3  # of a batch's activations, in onnxruntime's arena and its outputs
 
@@ -28,6 +29,9 @@ class Runner:
     source: Source
     survey: Survey
     budget: Budget
+    batch_bytes: (
+        float  # of activations. Each batch reads all the weights, so large models want more
+    )
     progress: Progress = silent
 
     @classmethod
@@ -36,19 +40,19 @@ class Runner:
         model: Model,
         source: Source,
         tensors: Sequence[str],
-        memory: str | int = DEFAULT,
+        memory: str | int | None = None,
         progress: Progress = silent,
     ) -> "Runner":
         """Get ready to fetch `tensors`, the first of which has a row for each sample."""
-        budget = Budget(parse_size(memory)).less_weights(model.nbytes).less(source.nbytes)
+        budget = Budget.of(memory, model.nbytes, source.nbytes)
         found = survey(model, source, list(dict.fromkeys(tensors)))
-        return cls(model, source, found, budget, progress)
+        return cls(model, source, found, budget, max(_BATCH_BYTES, sum(model.nbytes) / 4), progress)
 
-    @property
-    def batch_size(self) -> int:
+    def batch_size(self, share: float = 1) -> int:
+        """For samples of this share of the longest one's length."""
         if self.survey.alone:
             return 1
-        fitting = int(np.clip(_BATCH_BYTES // self._sample_bytes, 1, _MAX_BATCH))
+        fitting = int(np.clip(self.batch_bytes // (share * self._sample_bytes), 1, _MAX_BATCH))
         return self.survey.batching.fixed or fitting
 
     @property
@@ -67,18 +71,37 @@ class Runner:
 
     @property
     def _thread_bytes(self) -> int:
-        return _WORKING_COPIES * self.batch_size * self._sample_bytes
+        return _WORKING_COPIES * self.batch_size() * self._sample_bytes
 
     def batches(self, rows: np.ndarray) -> list[np.ndarray]:
-        return np.split(rows, range(self.batch_size, len(rows), self.batch_size))
+        """Samples that vary in length go with others of the same, so none needs padding."""
+        lengths, groups = self.source.lengths, [(rows, 1.0)]
+        if lengths is not None:
+            groups = [
+                (rows[lengths[rows] == n], n / lengths.max()) for n in np.unique(lengths[rows])
+            ]
+        sized = ((own, self.batch_size(share)) for own, share in groups)
+        return [own[at : at + size] for own, size in sized for at in range(0, len(own), size)]
+
+    def kept_bytes(self, tensors: Sequence[str], rows: np.ndarray) -> int:
+        """What it takes to keep these tensors for these rows."""
+        lengths = self.source.lengths
+        count = len(rows) if lengths is None else lengths[rows].sum() / lengths.max()
+        return int(count * sum(self.survey.sizes[name] for name in tensors))
+
+    def with_site(self, site: Site) -> "Runner":
+        sites = self.survey.sites | {site.name: site}
+        return replace(self, survey=replace(self.survey, sites=sites))
 
     def feeds(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         batching = self.survey.batching
         return batching.stack(self.source.take(batching.filled(rows)))
 
-    def neurons(self, site: str, tensor: np.ndarray, count: int) -> np.ndarray:
-        """A batch's activations as (count, neurons), without the samples that only filled it."""
-        return self.survey.sites[site].neurons(tensor, self.survey.batching.fixed or count)[:count]
+    def neurons(self, site: str, tensor: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """A batch's activations as (rows, neurons), without the samples that only filled it."""
+        layout, filled = self.survey.sites[site], self.survey.batching.filled(rows)
+        real = self.source.real_tokens(filled) if layout.pooled or layout.merge else None
+        return layout.neurons(tensor, len(filled), real)[: len(rows)]
 
     def each_batch(
         self, work: Callable[[np.ndarray], Result], rows: np.ndarray, stage: str
@@ -101,7 +124,7 @@ class Runner:
 
         def run(batch: np.ndarray) -> None:
             tensors = zip(picks, session.run({**self.feeds(batch), **(extra or {})}), strict=True)
-            parts = [self.neurons(site, t, len(batch))[:, picks[site]] for site, t in tensors]
+            parts = [self.neurons(site, t, batch)[:, picks[site]] for site, t in tensors]
             values[batch] = np.hstack(parts)
 
         deque(self.each_batch(run, rows, stage), maxlen=0)

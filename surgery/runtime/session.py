@@ -27,13 +27,16 @@ class Session:
         options.enable_mem_pattern = False  # it would keep a second copy of the working memory
         if not optimise:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            # Such a session runs a few samples. Without packed copies, weights stay memory-mapped.
+            options.add_session_config_entry("session.disable_prepacking", "1")
+        content, folder = model.for_runtime()
         options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(model.path.parent)
+            "session.model_external_initializers_file_folder_path", str(folder)
         )
         self._name = model.path.name
         try:
             self._session = onnxruntime.InferenceSession(
-                model.proto.SerializeToString(),
+                content,
                 options,
                 providers=["CPUExecutionProvider"],
                 enable_fallback=False,

@@ -44,15 +44,22 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
         return {n: v for n, v in zip(tensors, outputs, strict=True) if isinstance(v, np.ndarray)}
 
     batch = run(samples)
+    single = batch if batching.fixed else run(samples, slice(1))
     floats = {name: tensor for name, tensor in batch.items() if tensor.dtype.name in _FLOATS}
     varying: dict[str, set[int]] = {name: set() for name in floats}
     for resized in _resized(ports, batching, samples):
         with suppress(RunError):  # a length that is declared free often is not
             for name, tensor in run(resized, slice(batching.fixed or 1)).items():
                 if name in floats:
-                    varying[name] |= _differing_axes(tensor, floats[name])
+                    varying[name] |= _differing_axes(tensor, single[name])
 
-    single = batch if batching.fixed else run(samples, slice(1))
+    # In a model of fixed length the tokens are pooled too, or padding would be scored.
+    real = source.real_tokens(probe_rows(source, count))
+    if real is not None and not any(isinstance(n, str) for p in ports for n in (p.shape or ())[1:]):
+        for name, tensor in floats.items():
+            tokens = [a for a in range(tensor.ndim - 1) if tensor.shape[a] == real.shape[1]]
+            varying[name] = set(tokens[:1] if tensor.ndim > 2 else ())
+
     rolled = functools.cache(lambda: run(samples, np.roll(np.arange(count), 1)))
     sites = {}
     for name, tensor in floats.items():
@@ -85,7 +92,7 @@ def _resized(ports: list[signature.Port], batching: Batching, samples: Feeds) ->
         declared = list(port.shape or ["?"] * samples[port.name].ndim)
         del declared[batching.axes[port.name]]
         for axis, length in enumerate(declared, start=1):
-            if isinstance(length, str):
+            if isinstance(length, str) and samples[port.name].shape[axis]:
                 groups.setdefault(samples[port.name].shape[axis], []).append((port.name, axis))
     for length, members in groups.items():
         together = [members]

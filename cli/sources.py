@@ -1,0 +1,175 @@
+"""The options that say where the samples are and how to read the model's output."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+import surgery
+from surgery.files import read_text
+
+from .options import PATH, Command
+from .terminal import View, note, progress, show
+
+# The library's own list would load NumPy for --help. A test keeps the two the same.
+KINDS = (
+    "logits",
+    "probabilities",
+    "sigmoid",
+    "multi-label",
+    "next-token",
+    "regression",
+    "embedding",
+    "detector",
+)
+
+_CONCEPTS = [
+    click.option(
+        "--concept",
+        "concepts",
+        multiple=True,
+        required=True,
+        metavar="NAME",
+        help="A yes/no column or array, or a definition such as 'Older=age>=62'. Repeatable.",
+    ),
+    click.option("--present", type=PATH, metavar="DIR", help="Images with the concept."),
+    click.option("--absent", type=PATH, metavar="DIR", help="Images without it."),
+]
+_READING = [
+    click.option(
+        "--preprocess",
+        metavar="HOW",
+        help="For images: unit, imagenet, raw, keras, keras-bgr, ultralytics, or a config file.",
+    ),
+    click.option("--tokenizer", type=PATH, metavar="FILE", help="For text: a tokenizer.json."),
+    click.option(
+        "--features", metavar="A,B,C", help="The columns that go into the model, in order."
+    ),
+    click.option(
+        "--label", metavar="COLUMN", help="True classes: check the model's accuracy first."
+    ),
+    click.option("--output", metavar="NAME", help="The output to read, if there are several."),
+    click.option(
+        "--scores",
+        type=click.Choice(KINDS),
+        metavar="KIND",
+        help=f"What it holds: {', '.join(KINDS)}.",
+    ),
+    click.option("--target", metavar="CLASS", help="Decide between this class and all the others."),
+    click.option(
+        "--cutoff", type=float, help="The probability or value at which a decision turns."
+    ),
+    click.option("--classes", type=PATH, metavar="FILE", help="The classes' names, one to a line."),
+]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model and its samples, ready for the library."""
+
+    model: surgery.Model
+    samples: surgery.Samples
+    scoring: surgery.Scoring
+    facts: dict[str, Any]  # about the samples, for --json
+
+    def show(self, view: View, as_json: bool) -> None:
+        show(View(lambda: view.fields() | self.facts, view.lines), as_json)
+
+
+@dataclass(frozen=True)
+class Source:
+    samples: Path | None
+    preprocess: str | None
+    tokenizer: Path | None
+    features: str | None
+    label: str | None
+    output: str | None
+    scores: Any
+    target: str | None
+    cutoff: float | None
+    classes: Path | None
+    concepts: tuple[str, ...] = ()
+    present: Path | None = None
+    absent: Path | None = None
+
+    def check(self) -> None:
+        given = (bool(self.samples), bool(self.present), bool(self.absent))
+        if given not in ((True, False, False), (False, True, True)):
+            raise click.UsageError("Give either --samples FILE, or --present DIR and --absent DIR.")
+        if self.present and len(self.concepts) != 1:
+            raise click.UsageError("Two folders define one concept. Give --concept once.")
+        if self.present and (self.label or self.features or self.tokenizer):
+            raise click.UsageError("--label, --features and --tokenizer need a table, not folders.")
+
+    def open(self, path: Path, memory: int | None, as_json: bool) -> Job:
+        """Load it all, and say what a user should know about the samples before any result."""
+        model = surgery.load(path)
+        classes = read_text(self.classes).strip().splitlines() if self.classes else None
+        scoring = surgery.Scoring(self.output, self.scores, self.target, self.cutoff, classes)
+        samples = self._read(model)
+        facts: dict[str, Any] = {"truncated": samples.inputs.truncated, "repeats": samples.repeats}
+        if samples.inputs.truncated:
+            note(
+                f"{samples.inputs.truncated} of {len(samples)} texts were cut to the length limit."
+            )
+        if samples.repeats:
+            note(f"{samples.repeats} sample(s) repeat earlier ones, and count once.")
+        if self.label:
+            with progress() as report:
+                found = surgery.accuracy(
+                    model, samples, scoring=scoring, memory=memory, progress=report
+                )
+            share = f"{found.right / found.total:.1%} of {found.total} samples"
+            click.echo(f"Accuracy: {share}; chance is {found.chance:.1%}.", err=as_json)
+            if found.at_chance:
+                raise surgery.SurgeryError(
+                    "The model's accuracy is at chance, so its inputs are probably wrong. Check "
+                    "the preprocessing or the tokenizer, and the order of features and classes."
+                )
+            facts["accuracy"] = asdict(found)
+        return Job(model, samples, scoring, facts)
+
+    def _read(self, model: surgery.Model) -> surgery.Samples:
+        if self.present and self.absent:
+            return surgery.read_folders(
+                model, self.present, self.absent, self.concepts[0], preprocess=self.preprocess
+            )
+        assert self.samples
+        return surgery.read_samples(
+            model,
+            self.samples,
+            self.concepts,
+            preprocess=self.preprocess,
+            tokenizer=self.tokenizer,
+            features=[name.strip() for name in self.features.split(",")] if self.features else (),
+            label=self.label,
+        )
+
+
+def samples(*, concepts: bool) -> Callable[[Command], Command]:
+    """Add these options to a command, which gets them as `source`."""
+    table = click.option(
+        "--samples",
+        type=PATH,
+        metavar="FILE",
+        required=not concepts,
+        help="A table (CSV, TSV, Parquet) of image paths, text or features, or an .npz file.",
+    )
+    added = [table, *(_CONCEPTS if concepts else ()), *_READING]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**values: Any) -> None:
+            names = {field.name for field in fields(Source)} & values.keys()
+            source = Source(**{name: values.pop(name) for name in names})
+            source.check()
+            command(source=source, **values)
+
+        return functools.reduce(lambda inner, add: add(inner), reversed(added), gathered)
+
+    return decorate
