@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +54,14 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
             raise SurgeryError(f"The output {path} is not a plain file. Choose another name.")
         if any(source.exists() and path.samefile(source) for source in inputs):
             raise SurgeryError(f"The output {path} is one of the inputs. Choose another name.")
+
+
+class Scratch:
+    """A private temporary folder that goes when nothing refers to it, or at exit."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="surgery-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @contextmanager

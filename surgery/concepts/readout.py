@@ -163,4 +163,4 @@ def _clusters(points: np.ndarray) -> np.ndarray:
     for _ in range(20):
         members = (points @ centres.T).argmax(axis=1) == np.arange(count)[:, np.newaxis]
         centres = _unit(members.astype(np.float32) @ points + 1e-6 * centres)
-    return centres
+    return np.asarray(centres)

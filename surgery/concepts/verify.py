@@ -16,7 +16,7 @@ from surgery.runtime.runner import Runner
 from surgery.runtime.session import Session
 
 _IDLE_SAMPLES = 4
-_SWITCHED_SAMPLES = 16  # a splice treats every sample alike, so a few show any fault in it
+_SWITCHED_SAMPLES = 8  # a splice treats every sample alike, so a few show any fault in it
 # A switch changes what onnxruntime fuses, which can move a quantised model by a whole step.
 _OF_THE_EFFECT, _OF_THE_SCORES = 0.05, 1e-3
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 
 import onnx
+from onnx.external_data_helper import set_external_data
 
 from surgery.errors import SurgeryError
 from surgery.graph.walk import all_nodes, subgraphs
@@ -52,6 +53,19 @@ def data_files(proto: onnx.ModelProto, model_path: Path) -> dict[str, Path]:
                 f"Copy it into {folder.absolute()}."
             )
     return files
+
+
+def spill(proto: onnx.ModelProto, target: Path) -> onnx.ModelProto:
+    """A copy whose large weights are in `target`."""
+    light = onnx.ModelProto()
+    light.CopyFrom(proto)
+    with target.open("wb") as out:
+        for tensor in light.graph.initializer:
+            if len(content := tensor.raw_data) >= _ALIGNMENT:
+                start = out.seek(-out.tell() % _ALIGNMENT, os.SEEK_CUR)
+                set_external_data(tensor, target.name, start, out.write(content))
+                tensor.ClearField("raw_data")
+    return onnx.ModelProto.FromString(light.SerializeToString())  # clearing frees nothing
 
 
 def relocate(proto: onnx.ModelProto, locations: Mapping[str, str]) -> None:

@@ -12,9 +12,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from surgery.errors import SurgeryError, listed
-from surgery.files import PathLike, check_output, explained, read_json, staged
+from surgery.files import PathLike, Scratch, check_output, explained, read_json, staged
 from surgery.graph import external
 from surgery.graph.walk import in_order
+
+_HEAVY = 32e6  # bytes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +26,7 @@ class Model:
     proto: onnx.ModelProto  # external weights stay on disk
     path: Path
     sha256: str  # of the file at `path`
+    spilled: Scratch | None = None  # holds the weights of a `lightened` model
 
     def __repr__(self) -> str:
         return f"Model({str(self.path)!r})"
@@ -56,8 +59,23 @@ class Model:
     def edited(self, proto: onnx.ModelProto) -> "Model":
         return replace(self, proto=proto)
 
+    def lightened(self) -> "Model":
+        """For running only. A large model's weights go to a temporary file, to be mapped.
+
+        Every cut and every session would otherwise copy them, several times over.
+        """
+        inline, outside = self.nbytes
+        if outside or inline < _HEAVY:
+            return self
+        folder = Scratch()
+        with explained("write in", folder.path):
+            proto = external.spill(self.proto, folder.path / "weights")
+        return replace(self, proto=proto, spilled=folder)
+
     def for_runtime(self) -> tuple[bytes, Path]:
         """The model's bytes, and the folder that really holds its data, as links are refused."""
+        if self.spilled:
+            return self.proto.SerializeToString(), self.spilled.path
         files = external.data_files(self.proto, self.path)
         if not any(file.is_symlink() for file in files.values()):
             return self.proto.SerializeToString(), self.path.absolute().parent

@@ -10,6 +10,7 @@ import numpy as np
 
 from surgery.errors import SurgeryError
 from surgery.graph.fragment import remove
+from surgery.graph.functions import opened, outline, restore
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.splice import Patch, splice, unsplice
@@ -46,13 +47,15 @@ class Record:
     required: bool = False  # the switches' inputs have no default
     preprocessing: dict[str, Any] = field(default_factory=dict)  # from samples to inputs
     scoring: dict[str, Any] = field(default_factory=dict)  # from outputs to decisions
+    folded: str | None = None  # the original's calls, if writing had to inline them
     prefix: str = ""  # of the names that writing added
 
 
 def write_switches(original: Model, record: Record) -> Model:
     """Switches go in by name, so the order of injection leaves no trace."""
     switches = sorted(record.switches, key=lambda switch: switch.name)
-    proto = original.copy_proto()
+    flat = opened(original)
+    proto = flat.copy_proto()
     patches, baked = {s.input: s.patches for s in switches}, {s.input: s.baked for s in switches}
     prefix = splice(proto.graph, patches, record.counted, required=record.required, baked=baked)
     sites = {patch.site.name: patch.site for switch in switches for patch in switch.patches}
@@ -63,6 +66,7 @@ def write_switches(original: Model, record: Record) -> Model:
         "scoring": record.scoring,
         "required": record.required,
         "counted": record.counted,
+        "folded": None if flat is original else outline(original.proto),
         "prefix": prefix,
         "sites": [asdict(sites[name]) for name in sorted(sites)],
         "concepts": [_switch_to_json(switch) for switch in switches],
@@ -93,6 +97,7 @@ def read_record(model: Model) -> Record:
             fields["required"],
             fields["preprocessing"],
             fields["scoring"],
+            fields["folded"],
             fields["prefix"],
         )
     except (ValueError, TypeError, KeyError) as error:
@@ -107,6 +112,8 @@ def without_switches(model: Model) -> Model:
         return model
     proto = model.copy_proto()
     unsplice(proto.graph, [switch.input for switch in record.switches], record.prefix)
+    if record.folded:
+        restore(proto, record.folded)
     remove(proto.metadata_props, [entry.key == KEY for entry in proto.metadata_props])
     return model.edited(proto)
 

@@ -45,6 +45,10 @@ def before_a_layer(model: Model, tensor: str) -> set[str]:
     return walk.upstream(graph, (name for node in layers for name in walk.reads(node)))
 
 
+def multiplies(node: onnx.NodeProto) -> bool:
+    return any(part in node.op_type for part in _WEIGHTED)
+
+
 def _layers(proto: onnx.ModelProto) -> list[onnx.NodeProto]:
     """The nodes that multiply the data by weights, themselves or in their bodies."""
     graph = proto.graph
@@ -56,7 +60,7 @@ def _layers(proto: onnx.ModelProto) -> list[onnx.NodeProto]:
         bodies = [function] if function else walk.subgraphs(node)
         inside = any(weighted(child) for body in bodies for child in body.node)
         has_weights = not changing.issuperset(filter(None, node.input[:2]))
-        return inside or (has_weights and any(part in node.op_type for part in _WEIGHTED))
+        return inside or (has_weights and multiplies(node))
 
     return [n for n in graph.node if not variable.isdisjoint(walk.reads(n)) and weighted(n)]
 

@@ -9,6 +9,7 @@ from surgery.errors import SurgeryError
 from surgery.files import PathLike
 from surgery.graph.cut import cut
 from surgery.graph.fragment import Fragment
+from surgery.graph.functions import opened
 from surgery.graph.model import Model, check_destination, saving
 from surgery.graph.record import without_switches
 from surgery.graph.walk import fresh_prefix
@@ -23,7 +24,7 @@ def expose(model: Model, path: PathLike, sites: Sequence[str] = ()) -> list[str]
     """Add the sites as outputs under their own names, after the others. Returns those names."""
     path = Path(path)
     check_destination(model, path)
-    original = without_switches(model)
+    model, original = opened(model), opened(without_switches(model))
     names = hidden_tensors(original, sites)
     types = Session(cut(original, names), optimise=False).output_types()
     shapeless = [name for name, (_, shape) in zip(names, types, strict=True) if not shape]

@@ -18,6 +18,7 @@ from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.files import PathLike
 from surgery.graph.cut import crossing, frontiers
+from surgery.graph.functions import opened
 from surgery.graph.layout import Site
 from surgery.graph.model import Model, check_destination, saving
 from surgery.graph.record import read_record, without_switches, write_switches
@@ -64,7 +65,8 @@ def inject(
         raise SurgeryError(f"A switch needs at least one neuron, not {neurons}.")
     path = Path(path)
     check_destination(model, path, samples.files)
-    record, original = read_record(model), upgraded(without_switches(model))
+    record, source = read_record(model), upgraded(without_switches(model))
+    original = opened(source)
     names = hidden_tensors(original, sites)
     scoring = (scoring or Scoring()).over(record.scoring)
     found = scoring.locate(original)
@@ -108,7 +110,7 @@ def inject(
         preprocessing=record.preprocessing | samples.inputs.recipe(),
         scoring=stored_form(readout),
     )
-    with saving(write_switches(original, record), path) as written:
+    with saving(write_switches(source, record), path) as written:
         verify(runner, written, found.tensor, idle, outcomes)
     return Injection(findings, readout, path)
 

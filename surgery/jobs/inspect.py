@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from surgery.graph import signature
+from surgery.graph.functions import opened
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.record import Switch, read_record, without_switches
@@ -26,7 +27,7 @@ class Inspection:
 def inspect(model: Model) -> Inspection:
     """List the inputs, outputs, default sites and switches."""
     Session(model, optimise=False)  # a model that cannot run should say so here
-    record, original = read_record(model), without_switches(model)
+    record, original = read_record(model), opened(without_switches(model))
     names = choose_sites(original)
     sites = rehearse(original, names)
     return Inspection(

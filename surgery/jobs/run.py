@@ -12,6 +12,7 @@ from surgery.data.samples import Samples
 from surgery.data.table import write_table
 from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output, staged
+from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import read_record, with_defaults
 from surgery.graph.sites import choose_sites
@@ -65,7 +66,7 @@ def run(
             )
         feeds[switch.input] = np.array([position])
 
-    model, scoring = with_defaults(model), (scoring or Scoring()).over(record.scoring)
+    model, scoring = opened(with_defaults(model)), (scoring or Scoring()).over(record.scoring)
     found = scoring.locate(model)
     # The sites only tell how large a batch should be.
     runner = Runner.start(model, samples, [found.tensor, *choose_sites(model)], memory, progress)

@@ -10,6 +10,7 @@ from surgery.concepts.overlap import side_weights
 from surgery.concepts.sensitivity import Neuron, best_neurons, score_sites
 from surgery.data.samples import ABSENT, PRESENT, Samples
 from surgery.graph.cut import frontiers
+from surgery.graph.functions import opened
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.record import without_switches
@@ -48,7 +49,7 @@ def scan(
 
     De Sousa Ribeiro and Leite (2025), "On Modifying the Perception of a Neural Network".
     """
-    model = without_switches(model)
+    model = opened(without_switches(model))
     names = hidden_tensors(model, sites)
     labels = samples.sides(limits.MIN_TO_SCAN)
     resumable = frontiers(model, names)

@@ -8,8 +8,8 @@ from surgery.errors import SurgeryError
 
 _UNITS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _LIBRARIES = 400e6  # the interpreter with everything imported, and numba's compiler
-# Weights inside the file are in the model, a cut of it, that cut serialised, and twice in
-# onnxruntime. External ones are only mapped, and packed.
+# Checking a written file holds its weights five times if they are inside it: the original, the
+# reloaded file, a cut, that cut serialised, and onnxruntime's. External ones are mapped and packed.
 _INLINE_COPIES, _EXTERNAL_COPIES = 5, 2
 _DEFAULT_TOTAL, _DEFAULT_FREE = 3e9, 1.4e9  # the latter, however large the model and the samples
 

@@ -44,9 +44,10 @@ class Runner:
         progress: Progress = silent,
     ) -> "Runner":
         """Get ready to fetch `tensors`, the first of which has a row for each sample."""
-        budget = Budget.of(memory, model.nbytes, source.nbytes)
+        weights, model = model.nbytes, model.lightened()
+        budget = Budget.of(memory, weights, source.nbytes)
         found = survey(model, source, list(dict.fromkeys(tensors)))
-        return cls(model, source, found, budget, max(_BATCH_BYTES, sum(model.nbytes) / 4), progress)
+        return cls(model, source, found, budget, max(_BATCH_BYTES, sum(weights) / 4), progress)
 
     def batch_size(self, share: float = 1) -> int:
         """For samples of this share of the longest one's length."""
