@@ -50,16 +50,17 @@ def outputs(session: onnxruntime.InferenceSession, feeds: Feeds, batch: int, **e
     ]
 
 
-def best_batch(session: onnxruntime.InferenceSession, feeds: Feeds) -> int:
-    some = {name: array[:128] for name, array in feeds.items()}
-    outputs(session, some, max(BATCH_SIZES))
-    return min(BATCH_SIZES, key=lambda size: seconds(lambda: outputs(session, some, size)))
+def best_batch(session: onnxruntime.InferenceSession, feeds: Feeds, tried_on: int = 128) -> int:
+    some = {name: array[:tried_on] for name, array in feeds.items()}
+    sizes = [size for size in BATCH_SIZES if size <= tried_on]
+    outputs(session, some, max(sizes))
+    return min(sizes, key=lambda size: seconds(lambda: outputs(session, some, size)))
 
 
-def plain(path: Path, feeds: Feeds, repeats: int = 3) -> float:
+def plain(path: Path, feeds: Feeds, repeats: int = 3, tried_on: int = 128) -> float:
     """Seconds for the unchanged model on decoded samples, at its best batch size."""
     session = bare(path)
-    batch = best_batch(session, feeds)
+    batch = best_batch(session, feeds, tried_on)
     return float(
         np.median([seconds(lambda: outputs(session, feeds, batch)) for _ in range(repeats)])
     )

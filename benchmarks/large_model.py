@@ -56,13 +56,19 @@ def main() -> None:
         (folder / "out").mkdir()
         out = folder / "out/switched.onnx"
         given = ("--samples", folder / "samples.npz", "--concept", "Positive", "-o", out)
-        report("inject, peak memory, x the weights", command("inject", model, *given)[1] / size, most=1.2)
+        report(
+            "inject, peak memory, x the weights",
+            command("inject", model, *given)[1] / size,
+            most=1.2,
+        )
         shutil.rmtree(folder / "cache")
         moved = out.parent.rename(folder / "moved") / out.name
         _, peak = command("strip", moved, "-o", folder / "stripped.onnx")
         report("strip, peak memory, x the weights", peak / size, most=1.2)
         (scores,) = bare(moved).run(None, {"h0": x, "switch_Positive": np.array([1])})
-        report("After moving it, samples switched, %", 100 * scores.argmax(axis=1).mean(), least=100)
+        report(
+            "After moving it, samples switched, %", 100 * scores.argmax(axis=1).mean(), least=100
+        )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 from toys import picture_model, two_bits
@@ -154,3 +155,26 @@ def test_a_bad_npz_names_its_fault(tmp_path, arrays, message):
     np.savez(tmp_path / "samples.npz", **{"A": np.ones(3, bool)} | arrays)
     with pytest.raises(surgery.SurgeryError, match=message):
         surgery.read_samples(two_bits(tmp_path / "m.onnx"), tmp_path / "samples.npz", ["A"])
+
+
+@pytest.mark.parametrize(
+    ("preset", "expected"),
+    [("keras", [-1, 1, -0.6]), ("keras-bgr", [51 - 103.939, 255 - 116.779, -123.68])],
+)
+def test_keras_presets(model, preset, expected):
+    found = first_input(model, Image.new("RGB", (6, 4), (0, 255, 51)), preprocess=preset)
+    np.testing.assert_allclose(found[:, 0, 0], expected, atol=1e-4)
+
+
+def test_an_ultralytics_model_letterboxes_by_itself(model):
+    onnx.helper.set_model_props(model.proto, {"author": "Ultralytics", "imgsz": "[4, 6]"})
+    found = first_input(model, Image.new("RGB", (10, 20), "white"), preprocess=None)
+    np.testing.assert_allclose(found[0] * 255, [[114, 114, 255, 255, 114, 114]] * 4)
+
+
+@pytest.mark.parametrize(
+    ("size", "message"), [((14_000, 14_000), "exceeds limit"), ((1, 900), "200 times")]
+)
+def test_images_past_the_limits_are_refused(model, size, message):
+    with pytest.raises(surgery.SurgeryError, match=message):
+        first_input(model, Image.new("1", size))

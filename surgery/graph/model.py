@@ -26,6 +26,7 @@ class Model:
     proto: onnx.ModelProto  # external weights stay on disk
     path: Path
     sha256: str  # of the file at `path`
+    size: int  # of that file
     spilled: Scratch | None = None  # holds the weights of a `lightened` model
 
     def __repr__(self) -> str:
@@ -42,7 +43,7 @@ class Model:
     @property
     def nbytes(self) -> tuple[int, int]:
         """Of the model's own file, and of its external data."""
-        return self.proto.ByteSize(), sum(file.stat().st_size for file in self.files[1:])
+        return self.size, sum(file.stat().st_size for file in self.files[1:])
 
     def beside(self, name: str) -> Path | None:
         """A file that was exported with the model. Hub repositories keep the model in onnx/."""
@@ -113,7 +114,7 @@ def load(path: PathLike) -> Model:
     if ordered != list(proto.graph.node):
         del proto.graph.node[:]
         proto.graph.node.extend(ordered)
-    return Model(proto, path, hashlib.sha256(content).hexdigest())
+    return Model(proto, path, hashlib.sha256(content).hexdigest(), len(content))
 
 
 def _model_in(folder: Path) -> Path:
