@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +112,8 @@ class Source:
         classes = read_text(self.classes).strip().splitlines() if self.classes else None
         scoring = surgery.Scoring(self.output, self.scores, self.target, self.cutoff, classes)
         samples = self._read(model)
+        if self.classes:
+            samples = replace(samples, files=(*samples.files, self.classes))
         facts: dict[str, Any] = {"truncated": samples.inputs.truncated, "repeats": samples.repeats}
         if samples.inputs.truncated:
             note(

@@ -7,6 +7,7 @@ from PIL import Image
 from toys import picture_model, two_bits
 
 import surgery
+from surgery.data.table import read_table
 
 CLEAN = "image,Red\npics/0.png,1\npics/1.png,0\npics/2.png,\n"
 
@@ -43,6 +44,7 @@ def first_input(model, image, name="one.png", preprocess="raw", **saving):
         CLEAN.replace("\n", "\n\n"),
         "My samples,\n,\n" + CLEAN,
         "My samples\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",1", ",1.00E+00").replace(",\n", ",NA\n"),
         CLEAN.replace("Red", "RED").replace(",1", ",Yes").replace(",0", ",FALSE"),
         '"Red","file"\n"1.0","pics/0.png"\n"n","pics/1.png"\n"","pics/2.png"',
     ],
@@ -147,7 +149,7 @@ def test_preprocessing_is_asked_for_unless_it_lies_beside_the_model(model):
         ({"x": np.full((3, 4), "a")}, "cannot take"),
         ({"x": np.zeros((3, 4), object)}, "never unpickled"),
         ({"X": np.zeros((3, 4))}, "Nearest: 'X'"),
-        ({"x": np.zeros((3, 4)), "A": np.arange(3)}, "the value 2 in sample 2"),
+        ({"x": np.zeros((3, 4)), "A": np.arange(3)}, "the value '2' in sample 2"),
         ({"x": np.zeros((3, 4)), "A": np.zeros((3, 2))}, "one yes or no for each sample"),
     ],
 )
@@ -178,3 +180,12 @@ def test_an_ultralytics_model_letterboxes_by_itself(model):
 def test_images_past_the_limits_are_refused(model, size, message):
     with pytest.raises(surgery.SurgeryError, match=message):
         first_input(model, Image.new("1", size))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["text\none\ntwo; three\nfour; five\nsix", ",text\n0,one\n1,two; three\n2,four; five\n3,six"],
+)
+def test_no_row_of_a_single_column_is_taken_for_a_title(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    assert read_table(tmp_path / "t.csv").columns == [["one", "two; three", "four; five", "six"]]

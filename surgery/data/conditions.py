@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from surgery.data.labels import parse_labels
+from surgery.data.labels import parse_labels, plain_word
 from surgery.data.numbers import read_numbers
 from surgery.data.samples import ABSENT, PRESENT, UNKNOWN
 from surgery.data.table import Table
@@ -39,7 +39,7 @@ def _compare(table: Table, column: str, sign: str, value: str) -> np.ndarray:
     except ValueError:
         if sign in _ORDERS:
             raise SurgeryError(f"{sign} compares numbers, and {value!r} is not one.") from None
-        words, word = np.array([cell.casefold() for cell in cells]), value.strip("'\"").casefold()
+        words, word = np.array([plain_word(cell) for cell in cells]), plain_word(value.strip("'\""))
         holds, known = words == word, words != ""
         if not holds.any():
             raise unknown("value", value, sorted(set(cells)), f"the column {column!r}") from None

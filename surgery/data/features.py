@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from surgery.data.arrays import ArrayInputs
+from surgery.data.labels import plain_word
 from surgery.data.numbers import read_numbers
 from surgery.data.table import Table
 from surgery.errors import SurgeryError, listed
@@ -82,8 +83,9 @@ def _categories(model: Model, port: signature.Port, table: Table, name: str) -> 
         if attribute.name in ("cats_strings", "keys_strings")
         for value in attribute.strings
     ]
-    exact, loose = set(known), {value.strip().casefold(): value for value in known}
-    spelled = [cell if cell in exact else loose.get(cell.casefold(), cell) for cell in cells]
+    exact, loose = set(known), {plain_word(value): value for value in known}
+    spellings = {cell: loose.get(plain_word(cell), cell) for cell in set(cells) - exact}
+    spelled = [spellings.get(cell, cell) for cell in cells]
     if known and exact.isdisjoint(spelled):
         raise SurgeryError(
             f"The model knows none of the values of {name!r}, such as {cells[0]!r}. "

@@ -1,5 +1,7 @@
 """Read yes, no and unknown."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -7,23 +9,27 @@ import numpy as np
 from surgery.data.samples import ABSENT, PRESENT, UNKNOWN
 from surgery.errors import SurgeryError
 
+MISSING = frozenset({"", "nan", "na", "n/a", "null", "?"})
 WORDS = {
-    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), PRESENT),
-    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), ABSENT),
-    "": UNKNOWN,
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), PRESENT),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), ABSENT),
+    **dict.fromkeys(MISSING, UNKNOWN),
 }
+
+
+def plain_word(cell: str) -> str:
+    """A value without what varies between typists: case, width, a final stop, "1.0" for "1"."""
+    word = unicodedata.normalize("NFKC", cell).strip().rstrip(".").casefold()
+    return re.sub(r"^(\d+)(\.0+)?(e\+?0+)?$", r"\1", word)
 
 
 def parse_labels(concept: str, cells: Iterable[object], places: Sequence[str]) -> np.ndarray:
     """`places` says where each cell is, for the message."""
-    labels = np.empty(len(places), np.int8)
-    for row, cell in enumerate(cells):
-        missing = cell is None or cell != cell  # NaN
-        word = "" if missing else str(cell).strip().casefold()
-        if word not in WORDS:
-            raise SurgeryError(
-                f"{concept!r} has the value {cell!r} in {places[row]}. A concept takes yes or no "
-                "(1/0, true/false, y/n), or an empty cell for unknown."
-            )
-        labels[row] = WORDS[word]
-    return labels
+    texts = [str(cell) for cell in cells]
+    meanings = {text: WORDS.get(plain_word(text)) for text in dict.fromkeys(texts)}
+    for text in (text for text, meaning in meanings.items() if meaning is None):
+        raise SurgeryError(
+            f"{concept!r} has the value {text!r} in {places[texts.index(text)]}. A concept takes "
+            "yes or no (1/0, true/false, y/n), or an empty cell for unknown."
+        )
+    return np.array([meanings[text] for text in texts], np.int8)

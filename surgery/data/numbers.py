@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
+from surgery.data.labels import MISSING
 from surgery.data.table import Table
 from surgery.errors import SurgeryError
 
-_MISSING = frozenset({"", "nan", "na", "n/a", "null", "?"})
 _TRUTHS = {"true": "1", "false": "0"}
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a fraction, or thousands
@@ -16,7 +16,9 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a fracti
 def read_numbers(table: Table, name: str) -> np.ndarray:
     """Missing values become NaN. A decimal comma is taken where it cannot mark thousands."""
     cells = table.column(name, "column")
-    distinct = {cell: cell.casefold() for cell in dict.fromkeys(cells)}
+    distinct = {
+        cell: cell.casefold().replace("\N{MINUS SIGN}", "-") for cell in dict.fromkeys(cells)
+    }
     commas, points = ([cell for cell in distinct if mark in cell] for mark in ",.")
     doubtful = commas or (points if table.separator == ";" else [])
 
@@ -30,7 +32,7 @@ def read_numbers(table: Table, name: str) -> np.ndarray:
     values = {}
     for cell, word in distinct.items():
         plain = _TRUTHS.get(word, word.replace(",", "."))
-        if word not in _MISSING and not _PLAIN.fullmatch(plain):
+        if word not in MISSING and not _PLAIN.fullmatch(plain):
             raise refusal(cell, "is not a plain number")
-        values[cell] = np.nan if word in _MISSING else float(plain)
+        values[cell] = np.nan if word in MISSING else float(plain)
     return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))

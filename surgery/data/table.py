@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections import Counter
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,9 +72,9 @@ def _read_separated(path: Path) -> Table:
     except csv.Error as error:
         raise SurgeryError(f"Cannot read {path} as a table: {error}.") from error
 
-    # A title above the header fills one cell, where the header fills as many as the rows do.
-    filled = [sum(map(bool, cells)) for _, cells in rows]
-    start = next((place for place, count in enumerate(filled) if count > 1), 0)
+    # A title above the header fills only the first cell, in a table that has more columns.
+    wider = [any(cells[1:]) for _, cells in rows]
+    start = wider.index(True) if any(wider) and _width(rows) > 1 else 0
     if len(rows) < start + 2:
         raise SurgeryError(f"{path} has no samples. It needs a header, and a row for each.")
     (_, header), *body = rows[start:]
@@ -110,12 +110,19 @@ def _rows(text: str, separator: str, *, strict: bool = True) -> list[tuple[int, 
     return [(line, cells) for line, cells in stripped if any(cells)]
 
 
-def _separator(text: str) -> str:
-    """The one that splits the most lines into the same number of cells."""
-    head = "".join(text.splitlines(keepends=True)[:_HEAD_LINES])
+def _width(rows: list[tuple[int, list[str]]]) -> int:
+    """The number of cells that most rows have."""
+    return statistics.mode(len(cells) for _, cells in reversed(rows)) if rows else 0
 
-    def agreement(separator: str) -> int:
-        widths = Counter(len(cells) for _, cells in _rows(head, separator, strict=False))
-        return max((count for width, count in widths.items() if width > 1), default=0)
+
+def _separator(text: str) -> str:
+    """The one that splits the most lines into the same number of cells, and more than half."""
+    head = "".join(itertools.islice(io.StringIO(text, newline=""), _HEAD_LINES))
+
+    def agreement(separator: str) -> float:
+        rows = _rows(head, separator, strict=False)
+        width = _width(rows)
+        share = sum(len(cells) == width for _, cells in rows) / len(rows) if width > 1 else 0
+        return share if share > 0.5 else 0
 
     return max(_SEPARATORS, key=agreement)

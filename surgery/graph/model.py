@@ -17,6 +17,7 @@ from surgery.graph import external
 from surgery.graph.walk import in_order
 
 _HEAVY = 32e6  # bytes
+_EXPORTED = ("config.json", "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +143,8 @@ def _not_a_model(content: bytes) -> str:
 def check_destination(model: Model, path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse a place where saving an edit of `model` would fail, or overwrite an input."""
     files = model.files
-    check_output(path, (*files, *inputs))
+    exported = filter(None, map(model.beside, _EXPORTED))
+    check_output(path, (*files, *exported, *inputs))
     if len(files) > 1:
         check_output(_data_path(path), files)
 

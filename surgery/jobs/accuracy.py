@@ -7,7 +7,7 @@ import numpy as np
 
 from surgery.concepts.readout import Readout
 from surgery.concepts.scoring import Scoring
-from surgery.data.labels import WORDS
+from surgery.data.labels import WORDS, plain_word
 from surgery.data.samples import PRESENT, Samples
 from surgery.errors import SurgeryError, unknown
 from surgery.graph.model import Model
@@ -62,13 +62,12 @@ def accuracy(
 
 def _class_of(label: str, readout: Readout) -> int:
     """A label is a class's name in any letter case, its number, or yes or no if there are two."""
-    word, columns = label.casefold(), [name.strip().casefold() for name in readout.columns]
-    number = word.removesuffix(".0")
+    word, columns = plain_word(label), [plain_word(name) for name in readout.columns]
     if word in columns:
         column = columns.index(word)
-    elif number.isdecimal() and int(number) < len(columns):
-        column = int(number)
-    elif word in WORDS and len(readout.classes) == 2:
+    elif word.isdecimal() and int(word) < len(columns):
+        column = int(word)
+    elif WORDS.get(word) and len(readout.classes) == 2:
         return int(WORDS[word] == PRESENT)
     else:
         error = unknown("class", label, readout.columns, "the model")
