@@ -6,27 +6,16 @@ import functools
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import surgery
+from surgery.concepts.kinds import Kind
 from surgery.files import read_text
 
 from .options import PATH, Command
 from .terminal import View, note, progress, show
-
-# The library's own list would load NumPy for --help. A test keeps the two the same.
-KINDS = (
-    "logits",
-    "probabilities",
-    "sigmoid",
-    "multi-label",
-    "next-token",
-    "regression",
-    "embedding",
-    "detector",
-)
 
 _CONCEPTS = [
     click.option(
@@ -56,9 +45,9 @@ _READING = [
     click.option("--output", metavar="NAME", help="The output to read, if there are several."),
     click.option(
         "--scores",
-        type=click.Choice(KINDS),
+        type=click.Choice(get_args(Kind)),
         metavar="KIND",
-        help=f"What it holds: {', '.join(KINDS)}.",
+        help=f"What it holds: {', '.join(get_args(Kind))}.",
     ),
     click.option("--target", metavar="CLASS", help="Decide between this class and all the others."),
     click.option(
@@ -89,7 +78,7 @@ class Source:
     features: str | None
     label: str | None
     output: str | None
-    scores: Any
+    scores: Kind | None
     target: str | None
     cutoff: float | None
     classes: Path | None

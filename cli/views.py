@@ -37,7 +37,7 @@ def injection(result: surgery.Injection) -> View:
             yield from _finding_lines(finding)
         if result.path:
             inputs = (f.switch.input for f in result.concepts.values() if f.switch)
-            yield from ("", f"Wrote {result.path}, with the new inputs {listed(inputs)}.")
+            yield from ("", f"{_wrote(result.path)}, with the new inputs {listed(inputs)}.")
 
     return View(fields, lines)
 
@@ -212,9 +212,15 @@ def inspection(result: surgery.Inspection) -> View:
 def exposure(names: list[str], path: Path) -> View:
     return View(
         lambda: {"outputs": names, "file": str(path)},
-        lambda: [f"Wrote {path}, with these new outputs:", *(f"  {name}" for name in names)],
+        lambda: [f"{_wrote(path)}, with these new outputs:", *(f"  {name}" for name in names)],
     )
 
 
 def written(path: Path) -> View:
-    return View(lambda: {"file": str(path)}, lambda: [f"Wrote {path}."])
+    return View(lambda: {"file": str(path)}, lambda: [f"{_wrote(path)}."])
+
+
+def _wrote(path: Path) -> str:
+    from surgery.graph.model import data_path, owns_data
+
+    return f"Wrote {path}" + (f" and {data_path(path)}" if owns_data(path) else "")

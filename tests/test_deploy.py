@@ -113,6 +113,10 @@ def test_external_data_travels_with_the_switched_file(model, tmp_path, layout):
             (source / name).symlink_to(
                 (tmp_path / "blobs" / name).rename(tmp_path / "blobs" / f"{len(name)}")
             )
+    (out / "s.onnx.data").write_text("another model's weights")
+    with pytest.raises(surgery.SurgeryError, match="another model's weights"):
+        injected(surgery.load(source), out / "s.onnx", "A")
+    (out / "s.onnx.data").unlink()
     for _ in range(2):  # writing again must not append
         injected(surgery.load(source), out / "s.onnx", "A")
     shutil.rmtree(source)

@@ -1,7 +1,6 @@
 """Each kind of output is read as what it is."""
 
 import json
-from typing import get_args
 
 import numpy as np
 import onnx
@@ -11,8 +10,6 @@ from toys import bare, build, two_bits, two_bits_data, two_bits_samples
 
 import surgery
 from surgery import Scoring
-from surgery.cli.sources import KINDS
-from surgery.concepts.readout import Kind
 
 X, HAS = two_bits_data()
 BITS = np.array([[3.0, 0], [-3, 0], [0, 3], [0, -3]])  # to one logit for A and one for B
@@ -33,10 +30,6 @@ def heads(path, ending="y = Identity(z)", shape="N, 2", head=BITS, **weights):
 def run(model, **scoring):
     result = surgery.run(model, two_bits_samples(model), scoring=Scoring(**scoring))
     return result, [result.readout.classes[index] for index in result.predicted]
-
-
-def test_the_command_offers_every_kind():
-    assert get_args(Kind) == KINDS
 
 
 @pytest.mark.parametrize(
@@ -171,3 +164,36 @@ def test_accuracy_comes_first_and_chance_stops_the_command(tmp_path, cli):
     assert result.exit_code == 0 and result.stdout.startswith("Accuracy: 100.0% of 160 samples")
     result = cli(*words, "--label", "wrong")
     assert result.exit_code == 1 and "at chance" in result.stderr and "neuron" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "shape", "expected"),
+    [
+        ("s = Squeeze(z)\n y = Softmax(s)", "N, 2", softmax(LOGITS, 1)),
+        ("y = Squeeze(z)", "N, 2", softmax(LOGITS, 1)),
+        ("p = Sigmoid(z)\n y = Unsqueeze(p, two)", "N, 2, 1", expit(LOGITS)),
+        ("p = Softmax(z)\n y, ranks = TopK(p, two)", "N, 2", softmax(LOGITS, 1)),
+    ],
+)
+def test_repackaged_scores(tmp_path, ending, shape, expected):
+    np.testing.assert_allclose(
+        run(heads(tmp_path, ending, shape, two=[2]))[0].values, expected, atol=1e-6
+    )
+
+
+def test_features_returned_first_are_not_the_scores(tmp_path):
+    model = heads(tmp_path)
+    model.proto.graph.output.insert(0, onnx.helper.make_tensor_value_info("hidden", 1, ["N", 4]))
+    result = surgery.inject(model, two_bits_samples(model, "A"), tmp_path / "o.onnx", neurons=2)
+    assert (result.readout.output, result.concepts["A"].layers) == ("y", {"hidden": 2})
+
+
+@pytest.mark.parametrize("default", [{}, {"sign": np.float32(1)}])
+def test_an_unbatched_input_has_one_value_for_all_samples(tmp_path, default):
+    model = heads(tmp_path, "y = Mul(z, sign)", **default)
+    model.proto.graph.input.append(onnx.helper.make_tensor_value_info("sign", 1, []))
+    np.savez(tmp_path / "s.npz", x=X, sign=-1, A=HAS["A"])
+    samples = surgery.read_samples(model, tmp_path / "s.npz", ["A"])
+    surgery.inject(model, samples, tmp_path / "o.onnx", neurons=2)
+    result = surgery.run(surgery.load(tmp_path / "o.onnx"), samples)
+    np.testing.assert_allclose(result.values, softmax(-LOGITS, 1), atol=1e-6)

@@ -2,24 +2,11 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
+from surgery.concepts.kinds import EXCLUSIVE, INDEPENDENT, Kind
 from surgery.errors import SurgeryError
-
-Kind = Literal[
-    "logits",
-    "probabilities",
-    "sigmoid",
-    "multi-label",
-    "next-token",
-    "regression",
-    "embedding",
-    "detector",
-]
-EXCLUSIVE = ("logits", "probabilities", "next-token")  # one of the columns is the answer
-INDEPENDENT = ("sigmoid", "multi-label", "detector")  # each column is a yes or a no
 
 _TINY = 1e-7  # what float32 can tell from a probability of 1
 _ALL_SETS = 10  # labels up to which every set of them is a class

@@ -6,7 +6,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from surgery.concepts.readout import EXCLUSIVE, INDEPENDENT, Kind, Readout
+from surgery.concepts.kinds import EXCLUSIVE, INDEPENDENT, Kind
+from surgery.concepts.readout import Readout
 from surgery.errors import SurgeryError, unknown
 from surgery.graph.classes import declared_classes
 from surgery.graph.layout import Site
@@ -67,7 +68,10 @@ def choose_readout(
     """Gives the runner back able to gather the scores into one row for each sample."""
     site = runner.survey.sites.get(found.tensor)
     if site is None:
-        raise SurgeryError(f"The output {found.output!r} does not hold scores for each sample.")
+        raise SurgeryError(
+            f"The output {found.output!r} is not a tensor with scores for each sample. "
+            "Choose another with --output, or export the model with its logits."
+        )
     kind, source = (scoring.kind, "as set") if scoring.kind else _infer(runner, found, site)
     declared = list(scoring.classes or declared_classes(runner.model))
     site = _gathered(site, kind, len(declared), runner.model)

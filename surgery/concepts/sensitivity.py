@@ -15,7 +15,7 @@ from surgery.runtime.session import Feeds, Session
 from surgery.runtime.workers import cores, in_parallel
 
 # Up to _ONE_CHUNK samples are scored together, and no histogram outlives its piece. More go in
-# chunks. Neither number depends on the budget, so that the scores do not.
+# chunks. Neither number depends on the budget, so that the scores do not either.
 _ONE_CHUNK, _CHUNK = 512, 128
 
 

@@ -29,7 +29,7 @@ def verify(
     switches = read_record(written).switches
     if any(switch.baked for switch in switches):
         written = with_defaults(written, unbaked=True)  # a baked file is never idle
-    zeros = {switch.input: np.array([0]) for switch in switches}
+    zeros = {switch.input: np.array([0]) for switch in switches} | dict(runner.source.shared)
     batches = runner.batches(np.unique(probe_rows(runner.source, _IDLE_SAMPLES)))
     feeds = [runner.feeds(batch) | zeros for batch in batches]
     # One session at a time, as each holds the weights.

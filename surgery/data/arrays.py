@@ -31,7 +31,8 @@ class ArrayInputs(Inputs):
         return sum(array.nbytes for array in self._arrays.values())
 
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {n: a[rows].astype(self._dtypes[n], copy=False) for n, a in self._arrays.items()}
+        with np.errstate(over="ignore"):  # the scores will show it
+            return {n: a[rows].astype(self._dtypes[n], copy=False) for n, a in self._arrays.items()}
 
     def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
         for name, array in self._arrays.items():
@@ -55,6 +56,8 @@ def from_arrays(
     for port in ports:
         if port.name not in inputs:
             raise unknown("array for the model's input", port.name, inputs, "the samples")
+    shared = _shared(model, ports, inputs)
+    ports = [port for port in ports if port.name not in shared]
     labels = {name: np.asarray(values) for name, values in (concepts or {}).items()}
     for name, values in labels.items():
         if values.shape not in ((values.size,), (values.size, 1)):
@@ -70,7 +73,23 @@ def from_arrays(
         raise SurgeryError(f"The arrays need the same number of samples, at least one: {counts}.")
     names = [f"sample {row}" for row in range(max(lengths.values()))]
     parsed = {name: parse_labels(name, v.ravel().tolist(), names) for name, v in labels.items()}
-    return Samples(source, names, parsed)
+    return Samples(source, names, parsed, shared=shared)
+
+
+def _shared(
+    model: Model, ports: list[signature.Port], inputs: Mapping[str, ArrayLike]
+) -> dict[str, np.ndarray]:
+    """The arrays that are a whole input as they stand, and so are the same for every sample."""
+    whole = [port for port in ports if np.shape(inputs[port.name]) == port.shape]
+    whole = whole if len(whole) < len(ports) else []  # else they are one batch of fixed size
+    for port in (port for port in signature.defaulted(model) if port.name in inputs):
+        if np.shape(inputs[port.name]) != port.shape:
+            raise SurgeryError(
+                f"The input {port.name!r} has a default, and takes one value for "
+                f"all samples, of the shape {signature.shape_text(port.shape)}. For a switch use --set."
+            )
+        whole.append(port)
+    return {port.name: np.asarray(inputs[port.name], port.dtype) for port in whole}
 
 
 def read_arrays(model: Model, path: Path, concepts: Sequence[str], label: str | None) -> Samples:
@@ -79,9 +98,12 @@ def read_arrays(model: Model, path: Path, concepts: Sequence[str], label: str | 
         concepts, "concept"
     )
     kinds |= {label: "array of labels"} if label else {}
+    optional = [port.name for port in signature.defaulted(model)]
     try:
         with explained("read", path):
-            arrays = _npy(path, kinds) if path.suffix.lower() == ".npy" else _npz(path, kinds)
+            arrays = (
+                _npy(path, kinds) if path.suffix.lower() == ".npy" else _npz(path, kinds, optional)
+            )
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise SurgeryError(
             f"Cannot read {path}: {str(error).rstrip('.')}. Save plain arrays with NumPy; "
@@ -101,18 +123,19 @@ def _npy(path: Path, kinds: Mapping[str, str]) -> dict[str, np.ndarray]:
     return dict.fromkeys(kinds, np.lib.format.open_memmap(path, "r"))
 
 
-def _npz(path: Path, kinds: Mapping[str, str]) -> dict[str, np.ndarray]:
+def _npz(path: Path, kinds: Mapping[str, str], optional: Sequence[str]) -> dict[str, np.ndarray]:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
         assert npz.zip
         sizes = {item.filename.removesuffix(".npy"): item.file_size for item in npz.zip.infolist()}
         for name in (name for name in kinds if name not in sizes):
             raise unknown(kinds[name], name, sizes, path.name)
-        if (size := sum(sizes[name] for name in kinds)) > MAX_BYTES:
+        names = [*kinds, *(name for name in optional if name in sizes)]
+        if (size := sum(sizes[name] for name in names)) > MAX_BYTES:
             raise SurgeryError(
                 f"The arrays in {path} unpack to {size / 1e9:.0f} GB, and the limit is "
                 f"{MAX_BYTES / 1e9:.0f} GB. Give fewer samples."
             )
-        return {name: np.asarray(npz[name]) for name in kinds}
+        return {name: np.asarray(npz[name]) for name in names}
 
 
 def _checked(port: signature.Port, array: np.ndarray) -> np.ndarray:
@@ -122,7 +145,7 @@ def _checked(port: signature.Port, array: np.ndarray) -> np.ndarray:
         raise SurgeryError(
             f"The array {port.name!r} has the shape {signature.shape_text(array.shape)}, and the "
             f"model takes {signature.shape_text(port.shape)}. Put the samples on axis 0, and the "
-            "other axes in the model's order."
+            "other axes in the model's order. An unbatched input takes one value for all."
         )
     wanted = np.dtype(port.dtype)
     if array.dtype == np.uint8 and wanted.kind == "f" and array.ndim > 2:

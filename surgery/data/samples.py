@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,7 @@ class Samples:
     concepts: Mapping[str, np.ndarray]  # (samples,) of PRESENT, ABSENT and UNKNOWN
     files: tuple[Path, ...] = ()  # what was read, and so must never be overwritten
     labels: Sequence[str] = ()  # each sample's true class, if that was asked for
+    shared: Mapping[str, np.ndarray] = field(default_factory=dict)  # inputs that no sample varies
 
     def __len__(self) -> int:
         return len(self.names)

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from surgery.graph import walk
-from surgery.graph.fragment import Fragment, element_type
+from surgery.graph.fragment import Fragment, element_type, remove
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 
@@ -49,6 +49,17 @@ def cut(model: Model, wanted: Sequence[str], given: Mapping[str, np.dtype] | Non
     for name in wanted:
         graph.output.add(name=name if name in direct else fragment.add("Identity", name))
         direct.discard(name)
+    return model.edited(proto)
+
+
+def with_constants(model: Model, values: Mapping[str, np.ndarray]) -> Model:
+    """Turn some inputs into weights."""
+    if not values:
+        return model
+    proto = model.copy_proto()
+    for field in (proto.graph.input, proto.graph.initializer):
+        remove(field, [item.name in values for item in field])
+    proto.graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in values.items())
     return model.edited(proto)
 
 

@@ -146,7 +146,13 @@ def check_destination(model: Model, path: Path, inputs: Iterable[Path] = ()) -> 
     exported = filter(None, map(model.beside, _EXPORTED))
     check_output(path, (*files, *exported, *inputs))
     if len(files) > 1:
-        check_output(_data_path(path), files)
+        data = data_path(path)
+        check_output(data, files)
+        if data.exists() and not owns_data(path):
+            raise SurgeryError(
+                f"Writing {path} would overwrite {data}, which may hold another model's weights. "
+                "Choose another name."
+            )
 
 
 @contextmanager
@@ -156,10 +162,17 @@ def saving(model: Model, path: Path) -> Iterator[Model]:
         proto = model.proto
         if len(model.files) > 1:
             proto = model.copy_proto()
-            external.gather(proto, model.path, _data_path(draft))
+            external.gather(proto, model.path, data_path(draft))
         draft.write_bytes(proto.SerializeToString(deterministic=True))
         yield load(draft)
 
 
-def _data_path(path: Path) -> Path:
+def data_path(path: Path) -> Path:
+    """Where a written model's external data goes."""
     return path.with_name(f"{path.name}.data")
+
+
+def owns_data(path: Path) -> bool:
+    """Whether there is a model at `path` whose external data is at `data_path(path)`."""
+    data = data_path(path)
+    return data.exists() and path.exists() and data.name.encode() in path.read_bytes()

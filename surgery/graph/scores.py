@@ -10,6 +10,7 @@ from surgery.errors import SurgeryError, listed, unknown
 from surgery.graph import signature, walk
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
+from surgery.graph.sites import before_a_layer
 
 # Operators that may stand between a softmax or a sigmoid and the output.
 _PASS_THROUGH = (
@@ -19,6 +20,7 @@ _PASS_THROUGH = (
     "Reshape",
     "Flatten",
     "Squeeze",
+    "Unsqueeze",
     "QuantizeLinear",
     "DequantizeLinear",
 )
@@ -33,7 +35,7 @@ _USUAL_NAMES = ("logit", "prob", "score", "sentence_embedding")
 @dataclass(frozen=True)
 class Scores:
     output: str
-    final: str  # the output, or what goes into its ZipMap
+    final: str  # the output, before any repackaging
     tensor: str  # that, before any softmax or sigmoid, whose values saturate
     squash: Literal["softmax", "sigmoid"] | None  # what the graph does between the two
 
@@ -47,14 +49,16 @@ def answer_tensor(model: Model) -> str:
 
 
 def find_scores(model: Model, output: str | None = None) -> Scores:
-    """By default take the first output of floats, preferring one that is named like scores."""
+    """By default take an output of floats that feeds no layer: the first named like scores."""
     ports = signature.outputs(model)
     names = [port.name for port in ports]
     if output is not None and output not in names:
         raise unknown("output", output, names, model.path.name)
     floats = [port.name for port in ports if "float" in port.dtype or port.dtype == "sequence"]
-    usual = [name for name in floats if any(word in name.lower() for word in _USUAL_NAMES)]
-    chosen = output if output is not None else next(iter(usual + floats), None)
+    hidden = set().union(*(before_a_layer(model, name) for name in floats))
+    ends = [name for name in floats if name not in hidden]
+    usual = [name for name in ends if any(word in name.lower() for word in _USUAL_NAMES)]
+    chosen = output if output is not None else next(iter(usual + ends), None)
     if chosen is None or chosen not in floats:
         cure = (
             f"Choose from {listed(floats)}."
@@ -68,8 +72,12 @@ def find_scores(model: Model, output: str | None = None) -> Scores:
     computed = walk.producers(model.proto.graph)
     final, node = chosen, computed.get(chosen, onnx.NodeProto())
     while node.op_type in _PASS_THROUGH and node.input[0] in computed:
-        final = node.input[0] if node.op_type == "ZipMap" else final
+        # A Squeeze may also drop the axis of a batch of one.
+        if node.op_type in ("ZipMap", "Squeeze", "Identity") and final in node.output:
+            final = node.input[0]
         node = computed[node.input[0]]
+    if node.op_type == "TopK":  # its columns are ranks; the classes are in what it chose from
+        final, node = node.input[0], computed.get(node.input[0], onnx.NodeProto())
     if node.op_type == "Concat" and len(node.input) == 2:
         # scikit-learn writes a binary classifier's answer as [1 - p, p].
         other, last = (computed.get(name, onnx.NodeProto()) for name in node.input)

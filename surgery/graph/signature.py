@@ -6,7 +6,7 @@ import onnx
 
 from surgery.graph.model import Model
 from surgery.graph.record import read_record
-from surgery.graph.walk import required_inputs
+from surgery.graph.walk import required_inputs, weight_names
 
 Dimension = int | str  # a length, or the name of one that may vary ("?" if it has none)
 
@@ -46,6 +46,13 @@ def inputs(model: Model) -> list[Port]:
     """The inputs that a caller must give, switches aside."""
     switches = {switch.input for switch in read_record(model).switches}
     return [_port(v) for v in required_inputs(model.proto.graph) if v.name not in switches]
+
+
+def defaulted(model: Model) -> list[Port]:
+    """The inputs that a caller may leave out. Before IR 4 those are only the weights."""
+    graph = model.proto.graph
+    defaults = weight_names(graph) if model.proto.ir_version >= 4 else ()
+    return [_port(value) for value in graph.input if value.name in defaults]
 
 
 def outputs(model: Model) -> list[Port]:

@@ -9,7 +9,8 @@ from surgery.errors import SurgeryError, unknown
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.record import Switch, read_record
-from surgery.graph.sites import choose_sites
+from surgery.graph.sites import choose_sites, multiplies
+from surgery.graph.walk import all_nodes
 from surgery.runtime.runner import Runner
 
 
@@ -62,6 +63,12 @@ def check_finite(scores: np.ndarray, samples: Samples) -> None:
 
 
 def _no_neurons(model: Model) -> SurgeryError:
+    for node in model.proto.graph.node:
+        if sum(map(multiplies, all_nodes([node]))) > 1:
+            return SurgeryError(
+                f"The layers of {model.path.name} are inside the body of its {node.op_type} node, "
+                "where they cannot be reached. Export it without that control flow."
+            )
     return SurgeryError(
         f"{model.path.name} has no hidden neurons: no float tensor lies between two weighted "
         "layers, as in a tree ensemble or a linear model. `surgery inspect` and `surgery run` "

@@ -27,6 +27,10 @@ class Source(Protocol):
     def lengths(self) -> np.ndarray | None:
         """Each sample's length, if it varies."""
 
+    @property
+    def shared(self) -> Feeds:
+        """Inputs that are the same for all samples, such as a temperature."""
+
     def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
         """(rows, tokens) booleans, false for padding. None if these samples have no tokens."""
 

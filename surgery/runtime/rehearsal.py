@@ -40,6 +40,10 @@ class _MadeUp:
     def __len__(self) -> int:
         return 1000
 
+    @property
+    def shared(self) -> dict[str, np.ndarray]:
+        return {}
+
     def real_tokens(self, rows: np.ndarray) -> None:
         return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surgery.graph.cut import cut
+from surgery.graph.cut import cut, with_constants
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.runtime.batching import Source
@@ -44,7 +44,7 @@ class Runner:
         progress: Progress = silent,
     ) -> "Runner":
         """Get ready to fetch `tensors`, the first of which has a row for each sample."""
-        weights, model = model.nbytes, model.lightened()
+        weights, model = model.nbytes, with_constants(model.lightened(), source.shared)
         budget = Budget.of(memory, weights, source.nbytes)
         found = survey(model, source, list(dict.fromkeys(tensors)))
         return cls(model, source, found, budget, max(_BATCH_BYTES, sum(weights) / 4), progress)

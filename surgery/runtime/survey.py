@@ -63,7 +63,9 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
     rolled = functools.cache(lambda: run(samples, np.roll(np.arange(count), 1)))
     sites = {}
     for name, tensor in floats.items():
-        grown = range(tensor.ndim) if batching.fixed else _differing_axes(single[name], tensor)
+        # A bare Squeeze drops the axis of a batch of one, and then shapes tell nothing.
+        blind = batching.fixed or single[name].ndim != tensor.ndim
+        grown = range(tensor.ndim) if blind else _differing_axes(single[name], tensor)
         options = _layouts(name, tensor, count, sorted(grown), varying[name])
         if len(options) > 1 or (options and batching.fixed not in (None, 1)):
             options = _that_roll(options, tensor, rolled()[name], count)
