@@ -170,3 +170,17 @@ def test_nodes_out_of_order(model, tmp_path):
     onnx.save(proto, tmp_path / "reversed.onnx")
     switched = injected(surgery.load(tmp_path / "reversed.onnx"), tmp_path / "a.onnx", "A")
     assert classes(bare(switched.path), switch_A=ON) == (1 + 2 * HAS["B"]).tolist()
+
+
+def test_a_site_that_loses_its_axis_in_a_batch_of_one(model, tmp_path):
+    text = """g (float[N, 4] x) => (float[N, 4] logits) {
+        sums = MatMul(x, first)
+        active = Relu(sums)
+        hidden = Squeeze(active)
+        logits = MatMul(hidden, second)
+    }"""
+    weights = {w.name: onnx.numpy_helper.to_array(w) for w in model.proto.graph.initializer}
+    squeezing = build(tmp_path / "squeezing.onnx", text, **weights)
+    session = bare(injected(squeezing, tmp_path / "a.onnx", "A").path)
+    assert classes(session, switch_A=ON) == (1 + 2 * HAS["B"]).tolist()
+    np.testing.assert_equal(*(s.run(None, {"x": X[:1]}) for s in (session, bare(squeezing.path))))

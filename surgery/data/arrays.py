@@ -85,8 +85,8 @@ def _shared(
     for port in (port for port in signature.defaulted(model) if port.name in inputs):
         if np.shape(inputs[port.name]) != port.shape:
             raise SurgeryError(
-                f"The input {port.name!r} has a default, and takes one value for "
-                f"all samples, of the shape {signature.shape_text(port.shape)}. For a switch use --set."
+                f"The input {port.name!r} has a default, and takes one value for all samples, "
+                f"of the shape {signature.shape_text(port.shape)}. For a switch use --set."
             )
         whole.append(port)
     return {port.name: np.asarray(inputs[port.name], port.dtype) for port in whole}

@@ -20,6 +20,7 @@ class Site:
     sample_axis: int | None  # None where the model only runs one sample at a time
     pooled: tuple[int, ...] = ()  # axes that vary in length: a neuron is a channel across them
     merge: Merge | None = None
+    squeezed: bool = False  # a batch of one loses its axis
 
     @property
     def size(self) -> int:

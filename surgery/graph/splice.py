@@ -100,17 +100,19 @@ def _overwrite(
         full = add("Expand", add("Reshape", flags, spread), add("Concat", *grid, ints(1), axis=0))
         flags = add("Flatten", full, axis=2)
 
-    writers = _like_site(fragment, site, add("MatMul", flags, masks))
-    total = _like_site(fragment, site, add("MatMul", flags, values))
+    writers = _like_site(fragment, site, original, add("MatMul", flags, masks))
+    total = _like_site(fragment, site, original, add("MatMul", flags, values))
     mean = add("Div", total, add("Max", writers, np.array(1, np.float32)))
     if site.dtype != "float32":
         mean = add("Cast", mean, to=element_type(site.dtype))
     add("Where", add("Greater", writers, np.array(0, np.float32)), mean, original, output=site.name)
 
 
-def _like_site(fragment: Fragment, site: Site, rows: str) -> str:
+def _like_site(fragment: Fragment, site: Site, tensor: str, rows: str) -> str:
     """Shape (samples, neurons) so that it broadcasts against the site."""
     axis = site.sample_axis
+    if site.squeezed:
+        return fragment.add("Reshape", rows, fragment.add("Shape", tensor))
     if axis == 0 and len(site.shape) == 2:
         return rows
     if axis is None:

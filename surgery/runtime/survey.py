@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -64,18 +64,24 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
     sites = {}
     for name, tensor in floats.items():
         # A bare Squeeze drops the axis of a batch of one, and then shapes tell nothing.
-        blind = batching.fixed or single[name].ndim != tensor.ndim
-        grown = range(tensor.ndim) if blind else _differing_axes(single[name], tensor)
+        squeezed = single[name].ndim != tensor.ndim
+        grown = (
+            range(tensor.ndim)
+            if batching.fixed or squeezed
+            else _differing_axes(single[name], tensor)
+        )
         options = _layouts(name, tensor, count, sorted(grown), varying[name])
         if len(options) > 1 or (options and batching.fixed not in (None, 1)):
             options = _that_roll(options, tensor, rolled()[name], count)
+        if squeezed:
+            options = [replace(o, squeezed=True) for o in options if o.sample_axis == 0 and o.flat]
         if options:
             sites[name] = options[0]
 
     answer, alone = sites.get(tensors[0]), False
     if answer and not batching.fixed:
-        among_others = answer.by_sample(batch[answer.name], count)[:1]
-        alone = _difference(answer.by_sample(single[answer.name], 1), among_others) > _SAME
+        among_others = answer.by_sample(batch[answer.name], count)[0]
+        alone = _difference(single[answer.name].ravel(), among_others.ravel()) > _SAME
         alone |= any("DynamicQuantize" in node.op_type for node in model.proto.graph.node)
     return Survey(
         batching,
