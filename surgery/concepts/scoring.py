@@ -140,7 +140,7 @@ def _gathered(site: Site, kind: Kind, classes: int, model: Model) -> Site:
         width = rows if boxes_last else columns
         decided = model.metadata.get("end2end") == "True" or classes > 2
         detections = Detections(
-            site.name, site.dtype, (1, 1, 1), site.sample_axis, (1,), None, boxes_last
+            site.name, site.dtype, (1, 1, 1), site.sample_axis, (1,), boxes_last=boxes_last
         )
         if not boxes_last and width == 6 and decided and classes:
             return replace(detections, shape=(1, 1, classes), style="decided")
