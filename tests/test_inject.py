@@ -10,6 +10,7 @@ from toys import bare, build, two_bits, two_bits_data, two_bits_samples
 import surgery
 from surgery.concepts import chance
 from surgery.concepts.evidence import Share
+from surgery.concepts.strata import Strata
 from surgery.graph import splice
 
 
@@ -188,3 +189,17 @@ def test_p_values_are_uniform_on_noise():
 def test_intervals_are_wilsons(changed, total):
     expected = binomtest(changed, total).proportion_ci(method="wilson")
     assert Share(changed, total).interval == pytest.approx(tuple(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("present", "absent", "expected"),
+    [
+        ([70, 15, 15, 0, 0], [1, 0, 0, 50, 49], (1, 0)),  # two lookalikes draw some away
+        ([0, 50, 50, 0, 0], [100, 0, 0, 0, 0], (-1, 0)),
+        ([60, 40, 0, 0, 0], [0, 0, 50, 50, 0], None),  # several classes share it
+        ([85, 15, 0, 0, 0], [0, 100, 0, 0, 0], None),  # one class has both sides
+    ],
+)
+def test_when_a_side_coincides_with_a_class(present, absent, expected):
+    classes = np.repeat(np.tile(np.arange(5), 2), present + absent)
+    assert Strata(np.arange(200), np.repeat([1, -1], 100), classes).coinciding() == expected

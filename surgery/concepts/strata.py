@@ -37,7 +37,9 @@ class Strata:
         for side in SIDES:
             shares = self.shares(side)
             main = int(shares.argmax())
-            alone = (shares >= limits.RIVAL).sum() == 1 and shares[main] >= limits.MAJORITY
+            rivals = (shares >= limits.RIVAL * shares[main]).sum() - 1
+            mixed = np.minimum(shares, self.shares(-side)).max() >= limits.MIXED
+            alone = shares[main] >= limits.MAJORITY and not rivals and not mixed
             if alone and main in self.foreign(-side):
                 return side, main
         return None

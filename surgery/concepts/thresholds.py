@@ -23,7 +23,7 @@ FULL_SAY_SHARE, FULL_SAY_COUNT = 0.15, 6
 # Verdicts
 MIN_EFFECT = 0.03  # the 95% interval of changed decisions must lie above this
 FOREIGN = 0.05  # a class belongs to one side if the other has under this much of its share there
-MAJORITY, RIVAL = (
-    0.5,
-    0.1,
-)  # a side coincides with a class that has most of it, if no other has this
+# A side coincides with a class of its own that has most of it, unless the samples can tell the two
+# apart: another class has RIVAL times as many, which is more than a lookalike draws away, or some
+# class has MIXED of both sides.
+MAJORITY, RIVAL, MIXED = 0.5, 0.3, 0.1
