@@ -58,8 +58,8 @@ class Runner:
 
     @property
     def threads(self) -> int:
-        """One for each core, as far as a quarter of the budget goes."""
-        return int(np.clip(self.budget.free / 4 // self._thread_bytes, 1, cores()))
+        """One for each core, as far as a third of the budget goes."""
+        return int(np.clip(self.budget.free / 3 // self._thread_bytes, 1, cores()))
 
     @property
     def spare(self) -> Budget:
