@@ -1,6 +1,6 @@
 """Split a scan into passes over the samples that each fit the memory budget."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from surgery.graph.layout import Site
@@ -31,11 +31,11 @@ class Pass:
 
 
 def plan_passes(
-    sites: Sequence[Site], per_neuron: int, checkpoints: Mapping[str, int], budget: Budget
+    sites: Sequence[Site], per_neuron: int, checkpoints: Collection[str], budget: Budget
 ) -> list[Pass]:
     """Take the neurons in graph order, as many at a time as there is room for.
 
-    `checkpoints` gives the bytes it takes to resume at a site instead of at the model's input.
+    `checkpoints` are the sites at which a pass can resume, instead of at the model's input.
     """
     pieces = [
         Piece(site.name, start, min(start + PIECE, site.size))
@@ -44,8 +44,7 @@ def plan_passes(
     ]
     least = max(max(map(len, pieces)), sum(map(len, pieces)) // _MAX_PASSES)
     budget.require(2 * least * per_neuron, "This scan")
-    affordable = {name: size for name, size in checkpoints.items() if size <= budget.free / 5}
-    room = budget.free - max(affordable.values(), default=0)
+    room = budget.free
     groups: list[list[Piece]] = [[]]
     used = 0
     whole = {site.name: site.size * per_neuron for site in sites}
@@ -62,7 +61,7 @@ def plan_passes(
     passes, held = [], None
     for group, following in zip(groups, [*groups[1:], None], strict=True):
         reached = order[: order.index(following[0].site) + 1] if following else []
-        latest = next((name for name in reversed(reached) if name in affordable), held)
+        latest = next((name for name in reversed(reached) if name in checkpoints), held)
         passes.append(Pass(group, latest if latest != held else None))
         held = latest
     return passes

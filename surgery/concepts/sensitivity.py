@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from surgery.concepts.overlap import BYTES_PER_NEURON, Histograms
 from surgery.concepts.passes import PIECE, Pass, Piece, plan_passes
 from surgery.graph.cut import cut
+from surgery.runtime.checkpoint import Checkpoint
 from surgery.runtime.runner import Runner
-from surgery.runtime.session import Feeds, Session
+from surgery.runtime.session import Session
 from surgery.runtime.workers import cores, in_parallel
 
 # Up to _ONE_CHUNK samples are scored together, and no histogram outlives its piece. More go in
@@ -50,15 +51,19 @@ def score_sites(
     kept = len(weights) * BYTES_PER_NEURON if len(chunks) > 1 else 0
     budget = runner.spare.less(sum(array.nbytes for array in scores.values()))
     budget = budget.less(cores() * PIECE * BYTES_PER_NEURON)
+    store = Checkpoint()
     checkpoints = {
-        name: runner.kept_bytes(tensors, rows)
+        name
         for name, tensors in frontiers.items()
         if runner.survey.sizes.keys() >= set(tensors)
+        and not any(runner.survey.dtypes[tensor].hasobject for tensor in tensors)
+        and runner.kept_bytes(tensors, rows) <= store.room
     }
     passes = plan_passes(sites, 4 * len(chunks[0]) + kept, checkpoints, budget)
     # Rows an odd number of cache lines long do not compete for the same cache sets.
     lines = max(step.width for step in passes) // 16 + 1 | 1
-    scan = _Scan(runner, weights, chunks, scores, np.empty((len(chunks[0]), 16 * lines), "float32"))
+    buffer = np.empty((len(chunks[0]), 16 * lines), np.float32)
+    scan = _Scan(runner, weights, chunks, scores, buffer, store)
     for step in passes:
         scan.run(step, frontiers[step.checkpoint] if step.checkpoint else [])
     return scores
@@ -71,27 +76,27 @@ class _Scan:
     chunks: list[np.ndarray]
     scores: dict[str, np.ndarray]
     buffer: np.ndarray  # one chunk's activations for one pass
-    checkpoint: dict[int, Feeds] = field(default_factory=dict)  # by each batch's first row
+    checkpoint: Checkpoint
     done: float = 0
 
     def run(self, step: Pass, saved: Sequence[str]) -> None:
         *starts, width = itertools.accumulate(map(len, step.pieces), initial=0)
         columns = dict(zip(step.pieces, starts, strict=True))
         sites = list(dict.fromkeys(piece.site for piece in step.pieces))
-        given = {n: t.dtype for n, t in next(iter(self.checkpoint.values()), {}).items()}
+        given = self.checkpoint.dtypes
         session = Session(cut(self.runner.model, [*sites, *saved], given))
         spans = [_span(site, columns) for site in sites]
         unfinished: dict[tuple[Piece, int], Histograms] = {}
 
         def fill(batch: np.ndarray, chunk: np.ndarray) -> None:
-            first, places = int(batch[0]), np.searchsorted(chunk, batch)
-            tensors = session.run(self.checkpoint[first] if given else self.runner.feeds(batch))
+            places = np.searchsorted(chunk, batch)
+            feeds = self.checkpoint.load(batch, given) if given else self.runner.feeds(batch)
+            tensors = session.run(feeds)
             for site, tensor, (source, target) in zip(sites, tensors, spans, strict=False):
                 values = self.runner.neurons(site, tensor, batch)
                 self.buffer[places, target] = values[:, source]
-            if saved:  # copies, or they would keep this session's memory alive
-                pairs = zip(saved, tensors[len(sites) :], strict=True)
-                self.checkpoint[first] = {name: tensor.copy() for name, tensor in pairs}
+            if saved:
+                self.checkpoint.save(batch, dict(zip(saved, tensors[len(sites) :], strict=True)))
 
         def score(piece: Piece, chunk: np.ndarray) -> None:
             for concept, weights in enumerate(self.weights):
