@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 import surgery
+from surgery.concepts.kinds import Metric
 
 from . import options, sources, views
 from .sources import Source
@@ -13,15 +14,12 @@ from .terminal import progress, show
 
 @click.command()
 @options.model
-@sources.samples(concepts=True)
+@sources.samples(concepts="named", pairs=True)
 @options.destination("The switched ONNX file to write.", required=True)
 @options.sites
-@click.option(
-    "--neurons",
-    type=click.IntRange(1),
-    metavar="K",
-    help="Take the K best neurons with no search, and write the switch whatever its verdict.",
-)
+@options.method
+@options.rules
+@click.option("--probes", is_flag=True, help="Add outputs sees_NAME: does the model perceive it?")
 @options.mode
 @options.seed
 @options.memory
@@ -31,7 +29,9 @@ def inject(
     source: Source,
     out: Path,
     sites: tuple[str, ...],
-    neurons: int | None,
+    method: "surgery.Method",
+    rules: "surgery.Rules | None",
+    probes: bool,
     required: bool | None,
     seed: int,
     memory: int | None,
@@ -48,12 +48,12 @@ def inject(
             job.samples,
             out,
             sites=sites,
-            neurons=neurons,
+            method=method,
+            rules=rules,
+            probes=probes,
             required=required,
-            scoring=job.scoring,
             seed=seed,
-            memory=memory,
-            progress=report,
+            **job.settings(report),
         )
     job.show(views.injection(result), as_json)
     if result.refused:
@@ -62,7 +62,7 @@ def inject(
 
 @click.command()
 @options.model
-@sources.samples(concepts=False)
+@sources.samples(concepts=None)
 @options.states
 @options.destination("Write every score to a .csv or .npz file.")
 @options.memory
@@ -78,15 +78,7 @@ def run(
     """Predict for some samples, with or without switches."""
     job = source.open(model_path, memory, as_json)
     with progress() as report:
-        result = surgery.run(
-            job.model,
-            job.samples,
-            states,
-            path=out,
-            scoring=job.scoring,
-            memory=memory,
-            progress=report,
-        )
+        result = surgery.run(job.model, job.samples, states, path=out, **job.settings(report))
     job.show(views.predictions(result, out), as_json)
 
 
@@ -111,7 +103,8 @@ def inspect(model_path: Path, as_json: bool) -> None:
 
 @click.command()
 @options.model
-@sources.samples(concepts=True)
+@sources.samples(concepts="named")
+@options.metric
 @options.sites
 @click.option(
     "--top", type=click.IntRange(1), default=20, show_default=True, help="Neurons to list."
@@ -121,6 +114,7 @@ def inspect(model_path: Path, as_json: bool) -> None:
 def scan(
     model_path: Path,
     source: Source,
+    metric: Metric,
     sites: tuple[str, ...],
     top: int,
     memory: int | None,
@@ -129,7 +123,9 @@ def scan(
     """Rank the neurons by how well they separate each concept."""
     job = source.open(model_path, memory, as_json)
     with progress() as report:
-        result = surgery.scan(job.model, job.samples, sites=sites, memory=memory, progress=report)
+        result = surgery.scan(
+            job.model, job.samples, metric=metric, sites=sites, memory=memory, progress=report
+        )
     job.show(views.scan(result, top), as_json)
 
 

@@ -7,11 +7,17 @@ import click
 
 from surgery.errors import SurgeryError
 
-from . import commands
+from . import audit_commands, commands
 from .terminal import printable
 
 _SECTIONS = {
-    "Switches": (commands.inject, commands.run, commands.demo),
+    "Main jobs": (audit_commands.audit, commands.inject, commands.run, commands.demo),
+    "Asking further": (
+        audit_commands.evaluate,
+        audit_commands.sweep,
+        audit_commands.relate,
+        audit_commands.diagnose,
+    ),
     "Deploying": (commands.bake, commands.strip),
     "Looking inside": (commands.inspect, commands.scan, commands.expose),
 }

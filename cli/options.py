@@ -1,12 +1,14 @@
 """Options that several commands share, so that each has one spelling and one meaning."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import surgery
+from surgery.concepts.kinds import MethodName, Metric, ValueRule
 from surgery.runtime.memory import parse_size
 
 Command = Callable[..., None]
@@ -71,3 +73,56 @@ mode = click.option(
     callback=lambda _, __, value: value and value == "required",
     help="Give the switches a default of 0 (as a new file does), or make callers send them.",
 )
+rules = click.option(
+    "--rules",
+    type=PATH,
+    metavar="FILE",
+    callback=lambda _, __, path: path and surgery.read_rules(path),
+    help="A TOML file that says how the concepts bear on each other and on the class.",
+)
+metric = click.option(
+    "--metric",
+    type=click.Choice(get_args(Metric)),
+    default="overlap",
+    help="How neurons are scored, in a scan or by --method paper.  [default: overlap]",
+)
+_METHOD = [
+    click.option(
+        "--method",
+        type=click.Choice(get_args(MethodName)),
+        default="auto",
+        help="The kind of switch. auto takes the first sound one of neurons and probe. paper is "
+        "the published method, and is written whatever its verdict.",
+    ),
+    click.option(
+        "--neurons",
+        type=click.IntRange(1),
+        metavar="K",
+        help="Take the K best neurons with no search, and write the switch whatever its verdict.",
+    ),
+    click.option(
+        "--min-score", type=float, metavar="T", help="For paper: take all that score T or more."
+    ),
+    metric,
+    click.option(
+        "--value",
+        type=click.Choice(get_args(ValueRule)),
+        default="median",
+        help="For paper: what each neuron is set to.  [default: median]",
+    ),
+]
+
+
+def method(command: Command) -> Command:
+    """Add the options that say how to build a switch. The command gets them as `method`."""
+
+    @functools.wraps(command)
+    def gathered(**values: Any) -> None:
+        own = [values.pop(name) for name in ("method", "neurons", "min_score", "metric", "value")]
+        try:
+            chosen = surgery.Method(*own)
+        except surgery.SurgeryError as error:
+            raise click.UsageError(str(error)) from error
+        command(method=chosen, **values)
+
+    return functools.reduce(lambda inner, add: add(inner), reversed(_METHOD), gathered)

@@ -6,26 +6,33 @@ import functools
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import click
 
 import surgery
 from surgery.concepts.kinds import Kind
+from surgery.concepts.thresholds import MIN_TO_INJECT
+from surgery.errors import listed
 from surgery.files import read_text
+from surgery.runtime.workers import Progress
 
 from .options import PATH, Command
 from .terminal import View, note, progress, show
 
-_CONCEPTS = [
-    click.option(
-        "--concept",
-        "concepts",
-        multiple=True,
-        required=True,
-        metavar="NAME",
-        help="A yes/no column or array, or a definition such as 'Older=age>=62'. Repeatable.",
-    ),
+# What it means to name no concept: an error, every yes/no column, or all of a file's switches.
+Concepts = Literal["named", "every", "switches"]
+
+_PAIR = click.option(
+    "--pair", metavar="COLUMN", help="The column that names each edited row's original."
+)
+_TEST = click.option(
+    "--test",
+    type=PATH,
+    metavar="FILE",
+    help="Judge on these samples, and not on held-out ones. --label is then a column of these.",
+)
+_FOLDERS = [
     click.option("--present", type=PATH, metavar="DIR", help="Images with the concept."),
     click.option("--absent", type=PATH, metavar="DIR", help="Images without it."),
 ]
@@ -65,6 +72,12 @@ class Job:
     samples: surgery.Samples
     scoring: surgery.Scoring
     facts: dict[str, Any]  # about the samples, for --json
+    memory: int | None
+    test: surgery.Samples | None
+
+    def settings(self, report: Progress) -> dict[str, Any]:
+        """What every library function that runs a model takes."""
+        return {"scoring": self.scoring, "memory": self.memory, "progress": report}
 
     def show(self, view: View, as_json: bool) -> None:
         show(View(lambda: view.fields() | self.facts, view.lines), as_json)
@@ -85,6 +98,9 @@ class Source:
     concepts: tuple[str, ...] = ()
     present: Path | None = None
     absent: Path | None = None
+    pair: str | None = None
+    test: Path | None = None
+    unnamed: Concepts | None = None
 
     def check(self) -> None:
         given = (bool(self.samples), bool(self.present), bool(self.absent))
@@ -92,8 +108,12 @@ class Source:
             raise click.UsageError("Give either --samples FILE, or --present DIR and --absent DIR.")
         if self.present and len(self.concepts) != 1:
             raise click.UsageError("Two folders define one concept. Give --concept once.")
-        if self.present and (self.label or self.features or self.tokenizer):
-            raise click.UsageError("--label, --features and --tokenizer need a table, not folders.")
+        if self.present and (
+            self.pair or self.tokenizer or (not self.test and (self.label or self.features))
+        ):
+            raise click.UsageError(
+                "--label, --pair, --features and --tokenizer need a table, not folders."
+            )
 
     def open(self, path: Path, memory: int | None, as_json: bool) -> Job:
         """Load it all, and say what a user should know about the samples before any result."""
@@ -101,6 +121,7 @@ class Source:
         classes = read_text(self.classes).strip().splitlines() if self.classes else None
         scoring = surgery.Scoring(self.output, self.scores, self.target, self.cutoff, classes)
         samples = self._read(model)
+        test = self._read_test(model, self.test) if self.test else None
         if self.classes:
             samples = replace(samples, files=(*samples.files, self.classes))
         facts: dict[str, Any] = {"truncated": samples.inputs.truncated, "repeats": samples.repeats}
@@ -113,7 +134,7 @@ class Source:
         if self.label:
             with progress() as report:
                 found = surgery.accuracy(
-                    model, samples, scoring=scoring, memory=memory, progress=report
+                    model, test or samples, scoring=scoring, memory=memory, progress=report
                 )
             share = f"{found.right / found.total:.1%} of {found.total} samples"
             click.echo(f"Accuracy: {share}; chance is {found.chance:.1%}.", err=as_json)
@@ -123,7 +144,7 @@ class Source:
                     "the preprocessing or the tokenizer, and the order of features and classes."
                 )
             facts["accuracy"] = asdict(found)
-        return Job(model, samples, scoring, facts)
+        return Job(model, samples, scoring, facts, memory, test)
 
     def _read(self, model: surgery.Model) -> surgery.Samples:
         if self.present and self.absent:
@@ -131,18 +152,53 @@ class Source:
                 model, self.present, self.absent, self.concepts[0], preprocess=self.preprocess
             )
         assert self.samples
+        every = self.unnamed == "every" and not self.concepts
+        # A switch needs no column of labels to be evaluated.
+        named = [name for name in self.concepts if self.unnamed != "switches" or "=" in name]
+        label = None if self.test else self.label
+        samples = self._read_file(model, self.samples, named, label, every_concept=every)
+        return self._usable(samples) if every else samples
+
+    def _read_test(self, model: surgery.Model, path: Path) -> surgery.Samples:
+        return self._read_file(model, path, [n for n in self.concepts if "=" in n], self.label)
+
+    def _read_file(
+        self,
+        model: surgery.Model,
+        path: Path,
+        concepts: list[str],
+        label: str | None,
+        every_concept: bool = False,
+    ) -> surgery.Samples:
         return surgery.read_samples(
             model,
-            self.samples,
-            self.concepts,
+            path,
+            concepts,
             preprocess=self.preprocess,
             tokenizer=self.tokenizer,
             features=[name.strip() for name in self.features.split(",")] if self.features else (),
-            label=self.label,
+            every_concept=every_concept,
+            label=label,
+            pair=self.pair,
         )
 
+    def _usable(self, samples: surgery.Samples) -> surgery.Samples:
+        """A column that nobody named must not stop the job."""
+        named = {
+            n: v
+            for n, v in samples.concepts.items()
+            if n.casefold() != (self.label or "").casefold()
+        }
+        rare = [n for n, v in named.items() if min((v > 0).sum(), (v < 0).sum()) < MIN_TO_INJECT]
+        if rare and len(rare) < len(named):
+            note(f"Left out, with under {MIN_TO_INJECT} samples on a side: {listed(rare)}.")
+            named = {name: labels for name, labels in named.items() if name not in rare}
+        return replace(samples, concepts=named)
 
-def samples(*, concepts: bool) -> Callable[[Command], Command]:
+
+def samples(
+    *, concepts: Concepts | None, pairs: bool = False, test: bool = False
+) -> Callable[[Command], Command]:
     """Add these options to a command, which gets them as `source`."""
     table = click.option(
         "--samples",
@@ -151,13 +207,22 @@ def samples(*, concepts: bool) -> Callable[[Command], Command]:
         required=not concepts,
         help="A table (CSV, TSV, Parquet) of image paths, text or features, or an .npz file.",
     )
-    added = [table, *(_CONCEPTS if concepts else ()), *_READING]
+    concept = click.option(
+        "--concept",
+        "concepts",
+        multiple=True,
+        required=concepts == "named",
+        metavar="NAME",
+        help="A yes/no column or array, or a definition such as 'Older=age>=62'. Repeatable.",
+    )
+    added = [table, *([concept, *_FOLDERS] if concepts else ()), *[_PAIR] * pairs, *[_TEST] * test]
+    added += _READING
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**values: Any) -> None:
             names = {field.name for field in fields(Source)} & values.keys()
-            source = Source(**{name: values.pop(name) for name in names})
+            source = Source(**{name: values.pop(name) for name in names}, unnamed=concepts)
             source.check()
             command(source=source, **values)
 

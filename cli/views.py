@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -12,32 +11,34 @@ from typing import TYPE_CHECKING, Any
 
 from surgery.errors import listed
 
+from .figures import readout_fields, readout_line
+from .finding_views import finding_fields, finding_lines
 from .terminal import View, table
 
 if TYPE_CHECKING:
     import surgery
-    from surgery.concepts.evidence import Response, Share
-    from surgery.concepts.readout import Readout
-
-_MOVES_SHOWN = 3
 
 
 def injection(result: surgery.Injection) -> View:
     def fields() -> dict[str, Any]:
         return {
-            "concepts": [_finding_fields(finding) for finding in result.concepts.values()],
-            "scores": _readout_fields(result.readout),
+            "concepts": [finding_fields(finding) for finding in result.concepts.values()],
+            "scores": readout_fields(result.readout),
+            "probes": result.probes,
             "file": result.path and str(result.path),
         }
 
     def lines() -> Iterator[str]:
-        yield _readout_line(result.readout)
+        yield readout_line(result.readout)
         for finding in result.concepts.values():
             yield ""
-            yield from _finding_lines(finding)
+            yield from finding_lines(finding)
         if result.path:
             inputs = (f.switch.input for f in result.concepts.values() if f.switch)
             yield from ("", f"{_wrote(result.path)}, with the new inputs {listed(inputs)}.")
+        if result.probes:
+            rows = ((f"sees_{name}", f"{share:.1%}") for name, share in result.probes.items())
+            yield from table(("new output", "right on held-out samples"), rows)
 
     return View(fields, lines)
 
@@ -46,61 +47,6 @@ def refusal(result: surgery.Injection) -> str:
     refused = (f"{name!r} ({result.concepts[name].verdict})" for name in result.refused)
     rest = f"{result.path} has the others." if result.path else "Nothing was written."
     return f"No switch for {', '.join(refused)}. {rest}"
-
-
-def _finding_fields(finding: surgery.Finding) -> dict[str, Any]:
-    def response(own: Response) -> dict[str, Any]:
-        shares = {"effect": own.effect, "side_effect": own.side_effect}
-        counted = {name: asdict(s) | {"interval": s.interval} for name, s in shares.items()}
-        return counted | {"shift": own.shift, "moves": [asdict(move) for move in own.moves]}
-
-    return {
-        "name": finding.name,
-        "verdict": finding.verdict,
-        "reason": finding.reason,
-        "neurons": sum(finding.layers.values()),
-        "layers": finding.layers,
-        "fitted": finding.fitted,
-        "held_out": finding.held_out,
-        "p_value": finding.p_value,
-        "present": finding.present and response(finding.present),
-        "absent": finding.absent and response(finding.absent),
-    }
-
-
-def _finding_lines(finding: surgery.Finding) -> Iterator[str]:
-    yield f"{finding.name}: {finding.verdict}"
-    yield from textwrap.wrap(finding.reason, 98, initial_indent="  ", subsequent_indent="  ")
-    if finding.switch and finding.present and finding.absent:
-        layers = ", ".join(f"{count} in {site}" for site, count in finding.layers.items())
-        yield f"  {finding.switch.neurons} neurons, from {finding.fitted} samples: {layers}"
-        yield f"  Decisions changed on {finding.held_out} held-out samples (95% intervals):"
-        yield from table(
-            ("set to", "where it is not so", "where it already is", "shift", "commonest changes"),
-            (
-                (state, _share(own.effect), _share(own.side_effect), own.shift, _moves(own))
-                for state, own in (("present", finding.present), ("absent", finding.absent))
-            ),
-            indent=4,
-        )
-
-
-def _share(share: Share) -> str:
-    low, high = share.interval
-    return f"{share.changed} of {share.total} ({100 * low:.0f}-{high:.0%})"
-
-
-def _moves(response: Response) -> str:
-    return ", ".join(f"{m.before} -> {m.after} ({m.count})" for m in response.moves[:_MOVES_SHOWN])
-
-
-def _readout_fields(readout: Readout) -> dict[str, Any]:
-    return {"output": readout.output, "kind": readout.kind, "cutoff": readout.cutoff}
-
-
-def _readout_line(readout: Readout) -> str:
-    cutoff = "" if readout.cutoff is None else f", with the cutoff {readout.cutoff:g}"
-    return f"Reading the output {readout.output!r} as {readout.kind} ({readout.source}){cutoff}."
 
 
 def demo(result: surgery.Demo) -> View:
@@ -124,12 +70,13 @@ def demo(result: surgery.Demo) -> View:
 
 def predictions(result: surgery.Predictions, path: Path | None) -> View:
     classes = [result.readout.classes[index] for index in result.predicted]
-    rows = list(zip(result.samples, classes, result.headline.tolist(), strict=True))
-    header = ("sample", "class", "score")
+    scores = (own.tolist() for own in (result.headline, *result.sees.values()))
+    rows = list(zip(result.samples, classes, *scores, strict=True))
+    header = ("sample", "class", "score", *(f"sees_{name}" for name in result.sees))
 
     def fields() -> dict[str, Any]:
         return {
-            "scores": _readout_fields(result.readout),
+            "scores": readout_fields(result.readout),
             "switches": {
                 name: "present" if on else "absent" for name, on in result.switches.items()
             },
@@ -138,7 +85,7 @@ def predictions(result: surgery.Predictions, path: Path | None) -> View:
         }
 
     def lines() -> Iterator[str]:
-        yield _readout_line(result.readout)
+        yield readout_line(result.readout)
         yield from [f"Wrote {path}."] if path else table(header, rows)
         yield from ("", *table(("class", "samples"), Counter(classes).most_common(10)))
 
@@ -159,10 +106,10 @@ def scan(result: surgery.Scan, count: int) -> View:
             }
             for concept in result.concepts.values()
         ]
-        return {"neurons": neurons, "concepts": concepts}
+        return {"metric": result.metric, "neurons": neurons, "concepts": concepts}
 
     def lines() -> Iterator[str]:
-        yield f"Scored {neurons:,} neurons in {len(result.sites)} sites by overlap."
+        yield f"Scored {neurons:,} neurons in {len(result.sites)} sites by {result.metric}."
         yield "Among many neurons some score well by luck; `surgery inject` tests for that."
         for concept in result.concepts.values():
             yield ""
@@ -180,8 +127,10 @@ def inspection(result: surgery.Inspection) -> View:
         1: "baked present",
         -1: "baked absent",
     }
-    switches = [(s.name, s.input, modes[s.baked], s.verdict, s.neurons) for s in result.switches]
-    columns = ("name", "input", "mode", "verdict", "neurons")
+    switches = [
+        (s.name, s.input, modes[s.baked], s.method, s.verdict, s.neurons) for s in result.switches
+    ]
+    columns = ("name", "input", "mode", "method", "verdict", "neurons")
 
     def fields() -> dict[str, Any]:
         return {

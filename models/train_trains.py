@@ -46,7 +46,7 @@ def network() -> nn.Sequential:
     return model
 
 
-def train(model: nn.Module, steps: int, seed: int) -> None:
+def train(model: nn.Module, steps: int, seed: int, tint: float | None) -> None:
     """Every batch is freshly drawn, so no picture is seen twice."""
     model.to(memory_format=torch.channels_last).train()
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.01)
@@ -54,6 +54,8 @@ def train(model: nn.Module, steps: int, seed: int) -> None:
     right = []
     for step in range(steps):
         batch = trains.generate(BATCH, FIRST_SEED + seed * steps + step)
+        if tint is not None:
+            batch = batch.tinted(tint, FIRST_SEED + seed * steps + step)
         images = torch.from_numpy(batch.inputs()).contiguous(memory_format=torch.channels_last)
         wanted = torch.from_numpy(batch.labels["TypeA"]).long()
         logits = model(images)
@@ -94,10 +96,11 @@ def export(model: nn.Module, path: Path) -> None:
 @click.argument("output", type=click.Path(path_type=Path))
 @click.option("--steps", default=1500, show_default=True)
 @click.option("--seed", default=0, show_default=True)
-def main(output: Path, steps: int, seed: int) -> None:
+@click.option("--tint", type=float, help="Plant a shortcut that goes with the class this often.")
+def main(output: Path, steps: int, seed: int, tint: float | None) -> None:
     torch.manual_seed(seed)
     model = network()
-    train(model, steps, seed)
+    train(model, steps, seed, tint)
     export(model, output)
 
 

@@ -4,6 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surgery.concepts.method import Method as Method
+    from surgery.concepts.relations import Relations as Relations
+    from surgery.concepts.rules import Rules as Rules
+    from surgery.concepts.rules_file import read_rules as read_rules
     from surgery.concepts.scoring import Scoring as Scoring
     from surgery.concepts.verdict import Finding as Finding
     from surgery.data.arrays import from_arrays as from_arrays
@@ -16,23 +20,37 @@ if TYPE_CHECKING:
     from surgery.graph.model import load as load
     from surgery.jobs.accuracy import Accuracy as Accuracy
     from surgery.jobs.accuracy import accuracy as accuracy
+    from surgery.jobs.audit import Audit as Audit
+    from surgery.jobs.audit import audit as audit
     from surgery.jobs.demo import Demo as Demo
     from surgery.jobs.demo import demo as demo
     from surgery.jobs.demo import trains_model as trains_model
+    from surgery.jobs.demo import trains_rules as trains_rules
+    from surgery.jobs.diagnose import Diagnosis as Diagnosis
+    from surgery.jobs.diagnose import diagnose as diagnose
+    from surgery.jobs.evaluate import Evaluation as Evaluation
+    from surgery.jobs.evaluate import evaluate as evaluate
     from surgery.jobs.expose import expose as expose
     from surgery.jobs.inject import Injection as Injection
     from surgery.jobs.inject import inject as inject
     from surgery.jobs.inspect import Inspection as Inspection
     from surgery.jobs.inspect import inspect as inspect
+    from surgery.jobs.relate import relate as relate
     from surgery.jobs.rewrite import bake as bake
     from surgery.jobs.rewrite import strip as strip
     from surgery.jobs.run import Predictions as Predictions
     from surgery.jobs.run import run as run
     from surgery.jobs.scan import Scan as Scan
     from surgery.jobs.scan import scan as scan
+    from surgery.jobs.sweep import Sweep as Sweep
+    from surgery.jobs.sweep import sweep as sweep
 else:
     # Each name is imported on first use, so that `surgery --help` starts at once.
     _HOMES = {
+        "concepts.method": "Method",
+        "concepts.relations": "Relations",
+        "concepts.rules": "Rules",
+        "concepts.rules_file": "read_rules",
         "concepts.scoring": "Scoring",
         "concepts.verdict": "Finding",
         "data.arrays": "from_arrays",
@@ -42,13 +60,18 @@ else:
         "errors": "SurgeryError",
         "graph.model": "Model load",
         "jobs.accuracy": "Accuracy accuracy",
-        "jobs.demo": "Demo demo trains_model",
+        "jobs.audit": "Audit audit",
+        "jobs.demo": "Demo demo trains_model trains_rules",
+        "jobs.diagnose": "Diagnosis diagnose",
+        "jobs.evaluate": "Evaluation evaluate",
         "jobs.expose": "expose",
         "jobs.inject": "Injection inject",
         "jobs.inspect": "Inspection inspect",
+        "jobs.relate": "relate",
         "jobs.rewrite": "bake strip",
         "jobs.run": "Predictions run",
         "jobs.scan": "Scan scan",
+        "jobs.sweep": "Sweep sweep",
     }
     _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
     __all__ = sorted(_MODULES)

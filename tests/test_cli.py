@@ -43,13 +43,14 @@ def test_inject_prints_its_choice_and_run_uses_it(cli):
     result = cli(*INJECT.split())
     assert result.exit_code == 0
     assert "A: used" in result.stdout and "2 in hidden" in result.stdout
-    assert "held-out" in result.stdout and "Choosing neurons" in result.stderr
+    assert "held-out" in result.stdout and "Building switches" in result.stderr
 
     (switch,) = json.loads(cli("inspect", "out.onnx", "--json").stdout)["switches"]
     assert switch == {
         "name": "A",
         "input": "switch_A",
         "mode": "optional",
+        "method": "neurons",
         "verdict": "used",
         "neurons": 2,
     }

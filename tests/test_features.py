@@ -113,7 +113,13 @@ def test_a_scikit_learn_pipeline(shared, tmp_path):
     samples = surgery.read_samples(model, table, ["Married"], label="income")
     score = surgery.accuracy(model, samples)
     assert score.right / score.total > 0.8
-    surgery.inject(model, samples, tmp_path / "out.onnx", sites=["next_activations"], neurons=20)
+    surgery.inject(
+        model,
+        samples,
+        tmp_path / "out.onnx",
+        sites=["next_activations"],
+        method=surgery.Method(neurons=20),
+    )
     switched = surgery.load(tmp_path / "out.onnx")
     present, absent = (surgery.run(switched, samples, {"Married": on}) for on in (True, False))
     assert present.readout.classes == ("<=50K", ">50K")

@@ -36,8 +36,8 @@ def test_each_switch_moves_its_own_bit_alone_and_together(model, out):
     np.testing.assert_array_equal(decisions(out, x, A=1), 1 + 2 * labels["B"])
     np.testing.assert_array_equal(decisions(out, x, B=-1), labels["A"])
     assert set(decisions(out, x, A=-1, B=1)) == {2}
-    effect = result.concepts["A"].present.effect
-    assert effect.changed == effect.total > 0
+    effect = result.concepts["A"].present.flipped
+    assert effect.count == effect.total > 0
 
 
 def test_a_concept_that_is_one_class_is_confounded_and_written(model, out):
@@ -53,7 +53,8 @@ def test_a_concept_that_is_one_class_is_confounded_and_written(model, out):
     ("concept", "verdict"), [("Ignored", "inconclusive"), ("Unseen", "not-detected")]
 )
 def test_nothing_is_written_without_a_sound_switch(model, out, concept, verdict):
-    result = surgery.inject(model, two_bits_samples(model, concept), out)
+    method = surgery.Method("neurons")
+    result = surgery.inject(model, two_bits_samples(model, concept), out, method=method)
     assert (result.concepts[concept].verdict, result.refused, result.path) == (
         verdict,
         [concept],
@@ -64,11 +65,15 @@ def test_nothing_is_written_without_a_sound_switch(model, out, concept, verdict)
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("concept", ["Ignored", "Unseen"])
-def test_a_concept_that_only_goes_with_the_class_gets_no_switch(model, out, concept, seed):
+def test_a_concept_that_only_goes_with_the_class_is_never_used(model, out, concept, seed):
     x, labels = two_bits_data(1200, seed)
     kept = (labels[concept] == labels["A"]) | (np.random.default_rng(seed).random(1200) < 15 / 85)
     samples = surgery.from_arrays(model, {"x": x[kept]}, {concept: labels[concept][kept]})
-    assert surgery.inject(model, samples, out, seed=seed).refused == [concept]
+    verdict = surgery.inject(model, samples, out, seed=seed).concepts[concept].verdict
+    assert verdict in ("unused", "inconclusive")
+    for position in (1, -1) if out.exists() else ():
+        changed = decisions(out, x, **{concept: position}) != decisions(out, x)
+        assert changed.mean() <= 0.01
 
 
 def test_a_few_wrong_labels_do_not_block_a_switch(model, out):
@@ -97,7 +102,7 @@ def test_a_concept_seen_only_in_early_layers_is_not_called_undetected(tmp_path, 
     finding = surgery.inject(
         model, surgery.from_arrays(model, {"x": x}, {"Left": left}), out
     ).concepts["Left"]
-    assert finding.verdict == "inconclusive" and "not in the last layers" in finding.reason
+    assert finding.verdict == "inconclusive" and "before the last layers" in finding.reason
 
 
 def test_the_same_seed_writes_the_same_bytes_whatever_the_order(model, tmp_path):
@@ -159,11 +164,11 @@ def test_a_faulty_splice_never_takes_the_name(model, out, monkeypatch, flags, ca
     out.write_bytes(b"earlier")
     monkeypatch.setattr(splice, "_FLAGS", flags)
     with pytest.raises(surgery.SurgeryError, match=cause):
-        surgery.inject(model, two_bits_samples(model, "A"), out)
+        surgery.inject(model, two_bits_samples(model, "A"), out, method=surgery.Method(neurons=2))
     assert out.read_bytes() == b"earlier" and set(out.parent.iterdir()) == {model.path, out}
 
 
-@pytest.mark.parametrize("stage", ["Running the model", "Choosing neurons", "Checking the file"])
+@pytest.mark.parametrize("stage", ["Running the model", "Building switches", "Checking the file"])
 def test_ctrl_c_leaves_no_draft_and_the_earlier_file(model, out, stage):
     def interrupt(now, done):
         if now == stage:

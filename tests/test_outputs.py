@@ -99,7 +99,11 @@ def test_an_embedding_is_judged_by_its_clusters(tmp_path):
     model, scoring = heads(tmp_path), Scoring(kind="embedding")
     np.testing.assert_allclose(run(model, kind="embedding")[0].values, LOGITS, rtol=1e-6)
     result = surgery.inject(
-        model, two_bits_samples(model, "A"), tmp_path / "o.onnx", scoring=scoring, neurons=2
+        model,
+        two_bits_samples(model, "A"),
+        tmp_path / "o.onnx",
+        scoring=scoring,
+        method=surgery.Method(neurons=2),
     )
     assert result.concepts["A"].present.shift == pytest.approx(1, abs=0.15)  # a right angle
 
@@ -184,7 +188,9 @@ def test_repackaged_scores(tmp_path, ending, shape, expected):
 def test_features_returned_first_are_not_the_scores(tmp_path):
     model = heads(tmp_path)
     model.proto.graph.output.insert(0, onnx.helper.make_tensor_value_info("hidden", 1, ["N", 4]))
-    result = surgery.inject(model, two_bits_samples(model, "A"), tmp_path / "o.onnx", neurons=2)
+    result = surgery.inject(
+        model, two_bits_samples(model, "A"), tmp_path / "o.onnx", method=surgery.Method(neurons=2)
+    )
     assert (result.readout.output, result.concepts["A"].layers) == ("y", {"hidden": 2})
 
 
@@ -194,6 +200,6 @@ def test_an_unbatched_input_has_one_value_for_all_samples(tmp_path, default):
     model.proto.graph.input.append(onnx.helper.make_tensor_value_info("sign", 1, []))
     np.savez(tmp_path / "s.npz", x=X, sign=-1, A=HAS["A"])
     samples = surgery.read_samples(model, tmp_path / "s.npz", ["A"])
-    surgery.inject(model, samples, tmp_path / "o.onnx", neurons=2)
+    surgery.inject(model, samples, tmp_path / "o.onnx", method=surgery.Method(neurons=2))
     result = surgery.run(surgery.load(tmp_path / "o.onnx"), samples)
     np.testing.assert_allclose(result.values, softmax(-LOGITS, 1), atol=1e-6)

@@ -81,7 +81,13 @@ def test_padding_changes_no_score_and_no_switch(tmp_path):
         scores.append(
             surgery.scan(model, samples, sites=["hidden"]).concepts["Good"].scores["hidden"]
         )
-        surgery.inject(model, samples, tmp_path / "out.onnx", sites=["hidden"], neurons=2)
+        surgery.inject(
+            model,
+            samples,
+            tmp_path / "out.onnx",
+            sites=["hidden"],
+            method=surgery.Method(neurons=2),
+        )
         switched.append(
             surgery.run(surgery.load(tmp_path / "out.onnx"), samples, {"Good": False}).values
         )

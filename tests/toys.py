@@ -63,3 +63,32 @@ def two_bits_samples(model, *concepts, count=160):
 def picture_model(path, shape="N, 3, 4, 6"):
     """Returns its input, to show what preprocessing did."""
     return build(path, f"same (float[{shape}] image) => (float[{shape}] y) {{ y = Neg(image) }}")
+
+
+def spread(path, weight):
+    """P(yes) is the sigmoid of `weight` x feature 0 + 2 x feature 1, whatever the other four are.
+
+    Two hidden layers hold the features, rotated, so that no neuron stands for any one.
+    """
+    rng = np.random.default_rng(0)
+    one, two = (np.linalg.qr(rng.normal(size=(6, 6)))[0] for _ in range(2))
+    split = np.hstack([np.eye(6), -np.eye(6)])
+    head = split.T @ two.T @ one.T @ np.array([[weight, 2, 0, 0, 0, 0]]).T
+    text = """spread (float[N, 6] x) => (float[N, 1] p) {
+        sums = MatMul(x, first)
+        early = Relu(sums)
+        later = MatMul(early, second)
+        late = Relu(later)
+        logit = MatMul(late, head)
+        p = Sigmoid(logit)
+    }"""
+    return build(path, text, first=one @ split, second=split.T @ two @ split, head=head)
+
+
+def spread_data(count=400, seed=0):
+    """Feature 0 is the concept, as 0.5 or -0.5. Feature 1 goes with it."""
+    rng = np.random.default_rng(seed)
+    x, present = rng.normal(0, 0.5, (count, 6)).astype(np.float32), rng.random(count) < 0.5
+    x[:, 0] = present - 0.5
+    x[:, 1] += 0.3 * x[:, 0]
+    return x, present

@@ -1,4 +1,4 @@
-"""The kinds of output. The command's --help lists them, so this imports nothing heavy."""
+"""The choices that the command's --help lists, so this imports nothing heavy."""
 
 from typing import Literal
 
@@ -14,3 +14,8 @@ Kind = Literal[
 ]
 EXCLUSIVE = ("logits", "probabilities", "next-token")  # one of the columns is the answer
 INDEPENDENT = ("sigmoid", "multi-label", "detector")  # each column is a yes or a no
+
+MethodName = Literal["auto", "neurons", "probe", "paper"]
+Metric = Literal["overlap", "spearman", "accuracy"]
+ValueRule = Literal["median", "mode", "probe"]
+Swept = Literal["neurons", "samples"]

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surgery.concepts import thresholds as limits
 from surgery.concepts.kinds import EXCLUSIVE, INDEPENDENT, Kind
-from surgery.errors import SurgeryError
+from surgery.data.labels import PRESENT, WORDS, plain_word
+from surgery.errors import SurgeryError, unknown
 
 _TINY = 1e-7  # what float32 can tell from a probability of 1
 _ALL_SETS = 10  # labels up to which every set of them is a class
 _MAX_SETS = 20_000
+_SPREAD_SAMPLES = 1000
 _SAMPLES_PER_CLUSTER, _MAX_CLUSTERS = 25, 8
 
 
@@ -44,6 +47,11 @@ class Readout:
         classes: np.ndarray = self._logits(scores).argmax(axis=1)
         return classes
 
+    def shortfall(self, scores: np.ndarray, label: int) -> np.ndarray:
+        """What a class's logit lacks to be each sample's decision."""
+        logits = self._logits(scores)
+        return np.asarray(logits.max(axis=1) - logits[:, label])
+
     def temperature(self, scores: np.ndarray, confidence: float) -> float:
         """The temperature at which the median sample's class has about this probability."""
         logits, low, high = self._logits(scores), -40.0, 40.0
@@ -61,6 +69,47 @@ class Readout:
         if self.target is not None:
             return np.asarray(moved[:, self.target])
         return np.asarray(moved.sum(axis=1) / 2 if self.kind in EXCLUSIVE else moved.max(axis=1))
+
+    def outcomes(self, scores: np.ndarray) -> np.ndarray:
+        """What effects are measured on: `values`, but for an embedding which cluster it is in."""
+        if self.kind == "embedding":
+            return np.asarray(np.eye(len(self.classes), dtype=np.float32)[self.decide(scores)])
+        return self.values(scores)
+
+    def margin(self, scores: np.ndarray) -> float:
+        """How far an outcome may move and still count as staying.
+
+        It shrinks with the outcomes' own spread, or no effect on a rare event could ever exceed it.
+        """
+        outcomes = self.outcomes(scores[:: -(-len(scores) // _SPREAD_SAMPLES)])
+        spreads = outcomes.std(axis=0, dtype=np.float64)
+        spread = spreads.max() if self.target is None else spreads[self.target]
+        margin = float(limits.MARGIN_OF_SPREAD * spread)
+        return margin if self.kind == "regression" else min(margin, limits.MARGIN)
+
+    def class_of(self, label: str) -> int:
+        """A label is a class's name in any letter case, its number, or yes or no if there are two.
+
+        One that no sample was given has the number past the last class.
+        """
+        if label in self.classes:
+            return self.classes.index(label)
+        word, columns = plain_word(label), [plain_word(name) for name in self.columns]
+        if word in columns:
+            column = columns.index(word)
+        elif word.isdecimal() and int(word) < len(columns):
+            column = int(word)
+        elif WORDS.get(word) and len(self.classes) == 2:
+            return int(WORDS[word] == PRESENT)
+        else:
+            error = unknown("class", label, self.columns, "the model")
+            raise SurgeryError(f"{error} --classes names the model's classes.")
+        if self.target is not None:
+            return int(column == self.target)
+        if self.basis is None:
+            return column
+        name = self.columns[column]
+        return self.classes.index(name) if name in self.classes else len(self.classes)
 
     def fitted(self, scores: np.ndarray, *, switching: bool = True) -> "Readout":
         """Settle the classes, which for some kinds follow from the samples' scores."""

@@ -7,8 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from surgery.concepts.kinds import Metric
 from surgery.concepts.overlap import BYTES_PER_NEURON, Histograms
 from surgery.concepts.passes import PIECE, Pass, Piece, plan_passes
+from surgery.concepts.ranks import rank_scores
 from surgery.graph.cut import cut
 from surgery.runtime.checkpoint import Checkpoint
 from surgery.runtime.runner import Runner
@@ -37,7 +39,10 @@ def best_neurons(scores: Mapping[str, np.ndarray], count: int) -> list[Neuron]:
 
 
 def score_sites(
-    runner: Runner, frontiers: Mapping[str, list[str]], weights: np.ndarray
+    runner: Runner,
+    frontiers: Mapping[str, list[str]],
+    weights: np.ndarray,
+    metric: Metric = "overlap",
 ) -> dict[str, np.ndarray]:
     """Give (concepts, neurons) scores for each site, from (concepts, samples) weights.
 
@@ -45,7 +50,8 @@ def score_sites(
     """
     sites = [site for name, site in runner.survey.sites.items() if name in frontiers]
     rows = np.flatnonzero(weights.any(axis=0))
-    chunks = np.array_split(rows, 1 if len(rows) <= _ONE_CHUNK else -(-len(rows) // _CHUNK))
+    together = len(rows) <= _ONE_CHUNK or metric != "overlap"  # ranks need all samples at once
+    chunks = np.array_split(rows, 1 if together else -(-len(rows) // _CHUNK))
     scores = {site.name: np.empty((len(weights), site.size), np.float32) for site in sites}
 
     kept = len(weights) * BYTES_PER_NEURON if len(chunks) > 1 else 0
@@ -63,7 +69,7 @@ def score_sites(
     # Rows an odd number of cache lines long do not compete for the same cache sets.
     lines = max(step.width for step in passes) // 16 + 1 | 1
     buffer = np.empty((len(chunks[0]), 16 * lines), np.float32)
-    scan = _Scan(runner, weights, chunks, scores, buffer, store)
+    scan = _Scan(runner, metric, weights, chunks, scores, buffer, store)
     for step in passes:
         scan.run(step, frontiers[step.checkpoint] if step.checkpoint else [])
     return scores
@@ -72,6 +78,7 @@ def score_sites(
 @dataclass
 class _Scan:
     runner: Runner
+    metric: Metric
     weights: np.ndarray
     chunks: list[np.ndarray]
     scores: dict[str, np.ndarray]
@@ -100,10 +107,15 @@ class _Scan:
 
         def score(piece: Piece, chunk: np.ndarray) -> None:
             for concept, weights in enumerate(self.weights):
+                scores = self.scores[piece.site][concept, piece.start : piece.stop]
+                if self.metric != "overlap":
+                    ranked = rank_scores(self.buffer, weights[chunk], columns[piece], len(piece))
+                    scores[:] = ranked[self.metric]
+                    continue
                 histograms = unfinished.pop((piece, concept), None) or Histograms(len(piece))
                 histograms.add(self.buffer, weights[chunk], columns[piece])
                 if chunk is self.chunks[-1]:
-                    self.scores[piece.site][concept, piece.start : piece.stop] = histograms.scores()
+                    scores[:] = histograms.scores()
                 else:
                     unfinished[piece, concept] = histograms
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.concepts import thresholds as limits
-from surgery.data.samples import ABSENT, PRESENT
+from surgery.data.labels import ABSENT, PRESENT
 
 SIDES = (PRESENT, ABSENT)
 
@@ -54,12 +54,12 @@ class Strata:
             weights[own] /= weights[own].sum()
         return weights
 
-    def split(self, rng: np.random.Generator) -> tuple["Strata", "Strata"]:
+    def split(self, rng: np.random.Generator, share: float) -> tuple["Strata", "Strata"]:
         """Give the samples to fit on and those held out, with the same mix of classes."""
         held = np.zeros(len(self), bool)
         for side in SIDES:
             own = self._shuffled(side, rng)
-            count = max(limits.MIN_HELD_OUT, round(limits.HELD_OUT_SHARE * len(own)))
+            count = max(limits.MIN_HELD_OUT, round(share * len(own)))
             held[own[((np.arange(count) + rng.random()) * len(own) / count).astype(int)]] = True
         return self[~held], self[held]
 

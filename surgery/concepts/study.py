@@ -1,164 +1,116 @@
 """Take each concept from labelled samples to a finding."""
 
-import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from surgery.concepts import chance, verdict
 from surgery.concepts import thresholds as limits
-from surgery.concepts.evidence import response
-from surgery.concepts.overlap import overlap, side_weights
-from surgery.concepts.readout import Readout
-from surgery.concepts.selection import select, take_top
-from surgery.concepts.sensitivity import best_neurons, score_sites
-from surgery.concepts.strata import SIDES, Strata
-from surgery.concepts.tail import Tail
-from surgery.concepts.verdict import Finding
-from surgery.graph.record import Switch
-from surgery.runtime.runner import Runner
+from surgery.concepts import verdict
+from surgery.concepts.bench import Bench
+from surgery.concepts.concept import Concept
+from surgery.concepts.expected import Expected
+from surgery.concepts.method import MAX_NEURONS, Method
+from surgery.concepts.moves import probe_switch
+from surgery.concepts.outcome import Outcome, refusal, try_patches, try_probe_switch
+from surgery.concepts.paper import search_threshold
+from surgery.concepts.probes import Probes
+from surgery.concepts.ranking import Ranking, rank_candidates, rank_model
+from surgery.concepts.selection import select
+from surgery.errors import SurgeryError
 
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    finding: Finding
-    rows: np.ndarray  # held-out samples
-    scores: np.ndarray | None = None  # (2, rows, scores): what each position should give for them
-
-
-@dataclass(frozen=True, eq=False)
-class _Concept:
-    name: str
-    fit: Strata
-    held: Strata
-    coinciding: tuple[int, int] | None
-    rng: np.random.Generator
-
-    def p_value(self, activations: np.ndarray, neurons: np.ndarray) -> float:
-        fit, held = (activations[part.rows][:, neurons] for part in (self.fit, self.held))
-        return chance.p_value(fit, self.fit.labels, held, self.held.labels, self.rng)
-
-    def refusal(self, kind: verdict.Verdict, reason: str, p_value: float) -> Outcome:
-        finding = Finding(self.name, kind, reason, len(self.fit), len(self.held), p_value)
-        return Outcome(finding, self.held.rows)
-
-    def clear_cases(self, part: Strata) -> np.ndarray:
-        """Where a concept coincides with a class, the few exceptions are the model's misses.
-
-        They do not already perceive what their label says, so they cannot judge the switch.
-        """
-        if not self.coinciding:
-            return np.ones(len(part), bool)
-        side, main = self.coinciding
-        clear: np.ndarray = (part.labels == side) == (part.classes == main)
-        return clear
+_MAX_SEARCHED = 2000  # neurons; the published search stops long before
 
 
 def study(
-    runner: Runner,
-    tail: Tail,
-    readout: Readout,
-    labels: Mapping[str, np.ndarray],
-    frontiers: Mapping[str, list[str]],
-    seed: int,
-    count: int | None,
+    bench: Bench,
+    probes: Sequence[Probes],
+    method: Method,
+    expected: Expected,
+    *,
+    thorough: bool = True,
 ) -> list[Outcome]:
-    """Concepts that do not show in the tail's sites are looked for in those of `frontiers`.
+    """`probes` has an entry for each concept. Only the published search uses `expected`.
 
-    With a `count`, each concept gets a switch of that many neurons, whatever its verdict.
+    If `thorough`, the whole model is scanned before any concept is called `not-detected`.
     """
-    classes = readout.decide(tail.scores)
+    if method.paper:
+        concepts = [own.concept for own in probes]
+        count = method.neurons or (MAX_NEURONS + 1 if method.min_score else _MAX_SEARCHED)
+        for concept in concepts if not (method.neurons or method.min_score) else ():
+            job = "--method paper, without --neurons or --min-score,"
+            expected.require(concept.name, concept.held.rows, job)
+        rankings = rank_model(bench, concepts, count, method.metric, method.min_score or 0)
+        pairs = zip(concepts, rankings, strict=True)
+        return [as_published(bench, *pair, method, expected) for pair in pairs]
+
     outcomes, unseen = {}, []
-    for done, (name, own) in enumerate(labels.items()):
-        runner.progress("Choosing neurons", done / len(labels))
-        rng = np.random.default_rng(seed)  # afresh, so that no concept depends on another
-        rows = np.flatnonzero(own)
-        strata = Strata(rows, own[rows], classes[rows])
-        concept = _Concept(name, *strata.split(rng), strata.coinciding(), rng)
-        scores = overlap(tail.activations[concept.fit.rows], side_weights(concept.fit.labels))
-        voters = np.argsort(-scores, kind="stable")[: limits.VOTERS]
-        p_value = concept.p_value(tail.activations, voters[scores[voters] > 0])
-        if count or verdict.detected(p_value):
-            outcomes[name] = _try_switch(tail, readout, concept, p_value, count)
-        else:
-            outcomes[name] = concept.refusal("not-detected", verdict.NOT_DETECTED, p_value)
-            unseen.append(concept)
-    runner.progress("Choosing neurons", 1)
-    if unseen and frontiers:
-        outcomes |= _look_earlier(runner, frontiers, unseen)
+    for done, own in enumerate(probes):
+        bench.runner.progress("Building switches", done / len(probes))
+        outcomes[own.concept] = outcome = build(bench, own, method)
+        if outcome.finding.verdict == "not-detected" and not method.neurons:
+            unseen.append(own.concept)
+    bench.runner.progress("Building switches", 1)
+    if unseen and thorough and len(bench.candidates) < len(bench.frontiers):
+        for concept, voters in zip(unseen, rank_model(bench, unseen, limits.VOTERS), strict=True):
+            judgement, p_value = verdict.NOT_DETECTED, concept.p_value(voters.activations)
+            if verdict.detected(p_value):
+                judgement = verdict.too_early(voters.sites[voters.places[0]].name)
+            outcomes[concept] = refusal(concept, judgement, p_value)
     return list(outcomes.values())
 
 
-def _try_switch(
-    tail: Tail, readout: Readout, concept: _Concept, p_value: float, count: int | None
-) -> Outcome:
-    fit, held = concept.fit, concept.held
-    if count:
-        choice = take_top(tail, fit, count)
-    else:
-        confounded = bool(concept.coinciding)
-        choice = select(
-            tail, readout, fit[concept.clear_cases(fit)], concept.rng, confounded=confounded
+def build(bench: Bench, probes: Probes, method: Method) -> Outcome:
+    """A switch in the candidate sites, by any method but the published one."""
+    concept = probes.concept
+    voters = rank_candidates(bench, concept.fit, limits.VOTERS, balanced=False)
+    p_value = concept.p_value(voters.activations)
+    if method.neurons:
+        patches = rank_candidates(bench, concept.fit, method.neurons).top(
+            method.neurons, concept.fit
         )
-    cached = tail.cache(held.rows)
-    scores = np.stack([tail.run(cached, choice.neurons, values) for values in choice.values])
-    decisions = np.stack([readout.decide(position) for position in scores])
-
-    clear = concept.clear_cases(held)
-    changed, coincides = decisions != held.classes, None
-    if concept.coinciding:
-        # All that such a switch claims is to move samples into and out of that one class.
-        side, main = concept.coinciding
-        changed = (decisions == main) != (held.classes == main)
-        coincides = side, readout.classes[main]
-    kind, reason = verdict.judge(held[clear], changed[:, clear], coincides)
+        return try_patches(bench, concept, patches, "top", p_value)
     if not verdict.detected(p_value):
-        kind, reason = "not-detected", verdict.NOT_DETECTED
-    switch = None
-    if len(choice.neurons) and (count or kind != "inconclusive"):
-        switch = Switch(
-            concept.name,
-            "top" if count else "neurons",
-            kind,
-            tail.patches(choice.neurons, choice.values),
+        return refusal(concept, verdict.NOT_DETECTED, p_value)
+
+    def by_neurons() -> Outcome:
+        outcome = try_patches(bench, concept, select(bench, concept), "neurons", p_value)
+        if method.name == "auto" and bench.first_layers and outcome.finding.verdict == "used":
+            probed = by_probe()
+            if probed.finding.probe and probed.finding.probe.site in bench.first_layers:
+                return probed if verdict.overrules(probed.finding, outcome.finding) else outcome
+        return outcome
+
+    def by_probe() -> Outcome:
+        found = probe_switch(bench, probes)
+        if found is None:
+            judgement = verdict.NEITHER if method.name == "auto" else verdict.NO_PROBE
+            return refusal(concept, judgement, p_value)
+        return try_probe_switch(bench, probes, found, p_value)
+
+    # A probe can be fooled while the model is not, so neurons go first. But selection works on
+    # predicted classes, and a language model's likeliest next token says little.
+    ways = [by_probe, by_neurons] if bench.readout.kind == "next-token" else [by_neurons, by_probe]
+    ways = {"neurons": [by_neurons], "probe": [by_probe]}.get(method.name, ways)
+    for way in ways:
+        outcome = way()
+        if outcome.finding.verdict in verdict.SOUND:
+            return outcome
+    return replace(outcome, finding=replace(outcome.finding, switch=None))
+
+
+def as_published(
+    bench: Bench, concept: Concept, ranking: Ranking, method: Method, expected: Expected
+) -> Outcome:
+    """It gets its switch whatever the verdict."""
+    count = method.neurons or len(ranking)
+    if not method.neurons and not method.min_score:
+        count = search_threshold(bench, concept, ranking, method.value, expected)
+    if not len(ranking) or (method.min_score and len(ranking) > MAX_NEURONS):
+        how_many = f"Over {MAX_NEURONS:,} neurons score" if len(ranking) else "No neuron scores"
+        least = f"{method.min_score:g} or more" if method.min_score else "above chance"
+        raise SurgeryError(
+            f"{how_many} {least} for {concept.name!r}. `surgery scan` shows the best."
         )
-    before = tail.scores[held.rows]
-    responses = (
-        response(held, side, readout, before, after)
-        for side, after in zip(SIDES, scores, strict=True)
+    p_value = concept.p_value(ranking.activations[:, : limits.VOTERS])
+    return try_patches(
+        bench, concept, ranking.top(count, concept.fit, method.value), "paper", p_value
     )
-    finding = Finding(concept.name, kind, reason, len(fit), len(held), p_value, switch, *responses)
-    return Outcome(finding, held.rows, scores)
-
-
-def _look_earlier(
-    runner: Runner, frontiers: Mapping[str, list[str]], concepts: Sequence[_Concept]
-) -> dict[str, Outcome]:
-    """Scan the whole model before saying that nothing in it separates the samples."""
-    weights = np.zeros((len(concepts), len(runner.source)))
-    for row, concept in zip(weights, concepts, strict=True):
-        row[concept.fit.rows] = side_weights(concept.fit.labels)
-    scores = score_sites(runner, frontiers, weights)
-    voters = [
-        best_neurons({site: values[place] for site, values in scores.items()}, limits.VOTERS)
-        for place in range(len(concepts))
-    ]
-    wanted = sorted({(neuron.site, neuron.index) for own in voters for neuron in own})
-    if not wanted:
-        return {}
-    by_site = itertools.groupby(wanted, key=lambda pair: pair[0])
-    picks = {site: np.array([index for _, index in pairs]) for site, pairs in by_site}
-    rows = np.unique(np.concatenate([part.rows for c in concepts for part in (c.fit, c.held)]))
-    activations = runner.collect(picks, rows, "Testing neurons")
-
-    outcomes = {}
-    for concept, own in zip(concepts, voters, strict=True):
-        columns = np.array([wanted.index((neuron.site, neuron.index)) for neuron in own], np.intp)
-        p_value = concept.p_value(activations, columns)
-        outcomes[concept.name] = (
-            concept.refusal("inconclusive", verdict.too_early(own[0].site), p_value)
-            if verdict.detected(p_value)
-            else concept.refusal("not-detected", verdict.NOT_DETECTED, p_value)
-        )
-    return outcomes

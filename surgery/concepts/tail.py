@@ -1,140 +1,150 @@
-"""Try out neuron sets by running only the part of the model that they can change."""
+"""Run only the part of a model that an edit can change."""
 
-import functools
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surgery.graph.cut import crossing, cut, with_masks
-from surgery.graph.layout import Site
-from surgery.graph.model import Model
-from surgery.graph.splice import Patch
-from surgery.graph.walk import downstream
-from surgery.runtime.runner import ALL, Runner
+from surgery.graph.cut import crossing, cut, with_entries
+from surgery.graph.edits import Edit
+from surgery.graph.splice import splice
+from surgery.graph.walk import downstream, fresh_prefix
+from surgery.runtime.runner import Runner
 from surgery.runtime.session import Feeds, RunError, Session
+from surgery.runtime.workers import Result, in_parallel
+
+Values = Mapping[str, np.ndarray]  # for some sites, (samples, neurons)
 
 _STACKED_BYTES = 32e6
-_COPIES = 3  # of the activations: all samples, the fitting ones, and those in a trial
 _ELEMENT_COST = 100  # multiplications that layers typically spend on each value that they read
 
 
 @dataclass(frozen=True, eq=False)
-class Cached:
+class Part:
     """Some samples, run as far as the tail's start."""
 
-    parts: list[tuple[Feeds, np.ndarray]]  # feeds, and their rows
-    stacked: bool
-
-    @functools.cached_property
-    def order(self) -> np.ndarray:
-        """Puts the parts' samples, which may be grouped by length, back in the order of rows."""
-        return np.argsort(np.concatenate([rows for _, rows in self.parts]))
+    rows: np.ndarray
+    feeds: Feeds
 
 
 class Tail:
-    """The model from the candidate sites to its scores.
-
-    The candidates' neurons are numbered together, site after site.
-    """
+    """The model from some sites to the `wanted` tensors."""
 
     def __init__(
-        self, runner: Runner, sites: Sequence[Site], scores: str, rows: np.ndarray
+        self,
+        runner: Runner,
+        sites: Sequence[str],
+        wanted: Sequence[str],
+        known: Values,
+        rows: np.ndarray,
     ) -> None:
-        """Runs the whole model once on `rows`, the only samples that can be used later."""
-        self.sites, self._runner, self._scores = sites, runner, scores
-        self.bounds = np.cumsum([0, *(site.size for site in sites)])
-        names = [site.name for site in sites]
-        self._kept = crossing(runner.model, names, [scores])
-        tail = cut(runner.model, [scores], {n: runner.survey.dtypes[n] for n in self._kept})
-        masked, self._controls = with_masks(tail, sites)
-        self._session = Session(masked)
-        changed = downstream(runner.model.proto.graph, names)
-        self.cost, self.model_cost = _cost(tail, runner, changed), _cost(runner.model, runner, None)
+        """`known` has activations for `rows`. Where they suffice, the rest never runs again."""
+        self._sites, self._wanted, self._known = sites, wanted, known
+        self._kept = crossing(runner.model, sites, wanted)
+        self._runner = runner.knowing(self._kept)
+        dtypes = {name: self._runner.survey.dtypes[name] for name in self._kept}
+        self.model, self._entries = with_entries(cut(runner.model, wanted, dtypes), self._kept)
+        self._stacked = True
+        self._stacked = self._stacks(rows[:4])
 
-        width = int(self.bounds[-1]) + runner.survey.sites[scores].size
-        runner.spare.require(_COPIES * 4 * len(rows) * width, "Choosing among these neurons")
-        values = runner.collect(dict.fromkeys([*names, scores], ALL), rows, "Running the model")
-        self.activations, self.scores = np.hsplit(values, self.bounds[-1:])
-        self._stackable = self._stacks(rows[:4])
+    @property
+    def costs(self) -> tuple[int, int]:
+        """Roughly the multiplications for one sample: in the tail, and in the whole model."""
+        whole, sizes = self._runner.model, self._runner.survey.sizes
+        changed = downstream(whole.proto.graph, self._sites)
+        own, every = (
+            sum(math.prod(tensor.dims) for tensor in model.proto.graph.initializer)
+            + _ELEMENT_COST * sum(sizes.get(name, 0) for name in names) // 4
+            for model, names in ((self.model, changed), (whole, set(sizes)))
+        )
+        return own, every
 
-    def cache(self, rows: np.ndarray) -> Cached:
-        """`rows` is in rising order."""
-        if self._stackable:
-            return self._stacked(rows)
+    def cache(self, rows: np.ndarray) -> list[Part]:
+        if not self._stacked:
+            size = self._runner.kept_bytes(self._kept, rows)
+            held = sum(values.nbytes for values in self._known.values())
+            self._runner.spare.less(held).require(size, "Trying these neurons")
+
+        def copied(part: Part) -> Part:  # or it would keep the session's memory alive
+            return Part(part.rows, {name: tensor.copy() for name, tensor in part.feeds.items()})
+
+        return list(self._each_part(copied, rows))
+
+    def run(self, session: Session, part: Part, controls: Feeds) -> list[np.ndarray]:
+        """The wanted tensors as (rows, neurons), from a session of `model` or of an edit of it."""
+        tensors = zip(self._wanted, session.run({**part.feeds, **controls}), strict=True)
+        if self._stacked:
+            return [tensor.reshape(len(part.rows), -1) for _, tensor in tensors]
+        return [self._runner.neurons(name, tensor, part.rows) for name, tensor in tensors]
+
+    def what_if(
+        self, switches: Sequence[Sequence[Edit]], settings: np.ndarray, rows: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Splice switches in as a written file would have them, and run each setting.
+
+        `settings` is (settings, switches) positions, and `rows` rises. Gives each wanted tensor as
+        (settings, rows, neurons).
+        """
+        proto = self.model.copy_proto()
+        prefix = fresh_prefix(proto.graph, "switch")
+        # One position serves the whole batch, so no site needs to know the batch's size.
+        named = {
+            f"{prefix}{place}": [replace(e, site=replace(e.site, squeezed=False)) for e in edits]
+            for place, edits in enumerate(switches)
+        }
+        splice(proto.graph, named, None, required=True, baked={}, probes={})
+        session, sites = Session(self.model.edited(proto)), self._runner.survey.sites
+        found = {
+            name: np.empty((len(settings), len(rows), sites[name].size), np.float32)
+            for name in self._wanted
+        }
+
+        def run(part: Part) -> None:
+            places = np.searchsorted(rows, part.rows)
+            for number, setting in enumerate(settings.astype(np.int64)):
+                controls = dict(zip(named, setting[:, np.newaxis], strict=True))
+                for name, values in zip(found, self.run(session, part, controls), strict=True):
+                    found[name][number, places] = values
+
+        deque(self._each_part(run, rows), maxlen=0)
+        return found
+
+    def _each_part(self, work: Callable[[Part], Result], rows: np.ndarray) -> Iterator[Result]:
         runner = self._runner
-        size = runner.kept_bytes(self._kept, rows)
-        runner.spare.less(self.activations.nbytes).require(size, "Trying these neurons")
+        if self._stacked:
+            size = 4 * len(rows) * sum(runner.survey.sites[name].size for name in self._kept)
+            parts = np.array_split(rows, min(math.ceil(size / _STACKED_BYTES), len(rows)))
+            return in_parallel(lambda own: work(self._stack(own)), parts, runner.threads)
         trunk = Session(cut(runner.model, self._kept))
 
-        def run(batch: np.ndarray) -> tuple[Feeds, np.ndarray]:
-            tensors = (tensor.copy() for tensor in trunk.run(runner.feeds(batch)))
-            return dict(zip(self._kept, tensors, strict=True)), batch
+        def run(batch: np.ndarray) -> Result:
+            tensors = trunk.run(runner.feeds(batch))
+            return work(Part(batch, dict(zip(self._entries.values(), tensors, strict=True))))
 
-        return Cached(list(runner.each_batch(run, rows, "Running the model")), stacked=False)
+        return runner.each_batch(run, rows, "Trying switches")
 
-    def run(self, cached: Cached, neurons: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The scores with these neurons overwritten, except where the value is NaN."""
-        mask, written = np.zeros(self.bounds[-1], bool), np.zeros(self.bounds[-1], np.float32)
-        mask[neurons], written[neurons] = ~np.isnan(values), values
-        controls = {}
-        for site, start, names in zip(self.sites, self.bounds, self._controls, strict=False):
-            own = slice(start, start + site.size)
-            controls[names[0]] = mask[own].reshape(site.shape)
-            controls[names[1]] = written[own].reshape(site.shape).astype(site.dtype, copy=False)
-        answers = []
-        for feeds, rows in cached.parts:
-            (tensor,) = self._session.run({**feeds, **controls})
-            if cached.stacked:
-                answers.append(tensor.reshape(len(rows), -1))
-            else:
-                answers.append(self._runner.neurons(self._scores, tensor, rows))
-        scores: np.ndarray = np.concatenate(answers, dtype=np.float32)[cached.order]
-        return scores
-
-    def site_of(self, neurons: np.ndarray) -> np.ndarray:
-        """Each neuron's place in `sites`."""
-        return np.searchsorted(self.bounds, neurons, side="right") - 1
-
-    def patches(self, neurons: np.ndarray, values: np.ndarray) -> tuple[Patch, ...]:
-        """Split sorted neurons, and their (2, neurons) values, by site."""
-        places = self.site_of(neurons)
-        return tuple(
-            Patch(site, neurons[own] - self.bounds[place], values[:, own])
-            for place, site in enumerate(self.sites)
-            if (own := places == place).any()
-        )
-
-    def _stacked(self, rows: np.ndarray) -> Cached:
-        """Build large batches straight from the activations, without running the model again."""
-        parts: list[tuple[Feeds, np.ndarray]] = []
-        count = int(np.ceil(4 * len(rows) * self.bounds[-1] / _STACKED_BYTES))
-        for part in np.array_split(rows, min(count, len(rows))):
-            feeds = {}
-            for site, start in zip(self.sites, self.bounds, strict=False):
-                if site.name in self._kept:
-                    values = self.activations[part, start : start + site.size].astype(site.dtype)
-                    feeds[site.name] = np.concatenate(
-                        values.reshape(-1, *site.shape), site.sample_axis or 0
-                    )
-            parts.append((feeds, part))
-        return Cached(parts, stacked=True)
+    def _stack(self, rows: np.ndarray) -> Part:
+        """Build a large batch straight from the known activations."""
+        feeds = {}
+        for name, entry in self._entries.items():
+            site = self._runner.survey.sites[name]
+            values = self._known[name][rows].astype(site.dtype).reshape(-1, *site.shape)
+            axis = site.sample_axis or 0
+            feeds[entry] = np.moveaxis(values.squeeze(axis + 1), 0, axis).copy()
+        return Part(rows, feeds)
 
     def _stacks(self, rows: np.ndarray) -> bool:
-        """Whether that gives the right scores. A head may take batches that its model won't."""
-        whole = {site.name for site in self.sites if not site.pooled and not site.merge}
-        plain = self._runner.survey.sites[self._scores].flat
-        if plain and whole.issuperset(self._kept) and not self._runner.survey.alone:
-            with suppress(RunError, ValueError):
-                scores = self.run(self._stacked(rows), np.empty(0, np.intp), np.empty(0))
-                return np.allclose(scores, self.scores[rows], 1e-3, 1e-4)
+        """Whether that gives the right results. A head may take batches that its model won't."""
+        survey, names = self._runner.survey, {*self._kept, *self._wanted}
+        if survey.alone or not names.issubset(self._known):
+            return False
+        if any(survey.sites[name].pooled or survey.sites[name].merge for name in names):
+            return False
+        with suppress(RunError, ValueError):
+            found = self.run(Session(self.model), self._stack(rows), {})
+            expected = (self._known[name][rows] for name in self._wanted)
+            return all(np.allclose(a, b, 1e-3, 1e-4) for a, b in zip(found, expected, strict=True))
         return False
-
-
-def _cost(part: Model, runner: Runner, tensors: set[str] | None) -> int:
-    """Roughly the multiplications for one sample. Only the order of size matters."""
-    weights = sum(math.prod(tensor.dims) for tensor in part.proto.graph.initializer)
-    sizes = (size for name, size in runner.survey.sizes.items() if not tensors or name in tensors)
-    return weights + _ELEMENT_COST * sum(sizes) // 4

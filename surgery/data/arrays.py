@@ -6,12 +6,15 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from surgery.data.labels import parse_labels
+from surgery.data.pairs import read_originals
 from surgery.data.samples import Inputs, Samples
+from surgery.data.table import Table
 from surgery.data.text import token_role
 from surgery.errors import SurgeryError, listed, unknown
 from surgery.files import explained
@@ -19,6 +22,7 @@ from surgery.graph import signature
 from surgery.graph.model import Model
 
 MAX_BYTES = 16e9  # of the arrays read from one .npz, all of which are held in memory
+_MAX_CELL_BYTES = 1024
 
 
 class ArrayInputs(Inputs):
@@ -49,9 +53,19 @@ class ArrayInputs(Inputs):
 
 
 def from_arrays(
-    model: Model, inputs: Mapping[str, ArrayLike], concepts: Mapping[str, ArrayLike] | None = None
+    model: Model,
+    inputs: Mapping[str, ArrayLike],
+    concepts: Mapping[str, ArrayLike] | None = None,
+    *,
+    columns: Mapping[str, ArrayLike] | None = None,
+    label: str | None = None,
+    pair: str | None = None,
 ) -> Samples:
-    """Take an array for each model input, samples on axis 0, and booleans for each concept."""
+    """Take an array for each model input, samples on axis 0, and booleans for each concept.
+
+    `columns` are further values, one for each sample, as a table would have. Of these, `label` has
+    the true classes, and `pair` the row number of each sample's original.
+    """
     ports = signature.inputs(model)
     for port in ports:
         if port.name not in inputs:
@@ -73,7 +87,17 @@ def from_arrays(
         raise SurgeryError(f"The arrays need the same number of samples, at least one: {counts}.")
     names = [f"sample {row}" for row in range(max(lengths.values()))]
     parsed = {name: parse_labels(name, v.ravel().tolist(), names) for name, v in labels.items()}
-    return Samples(source, names, parsed, shared=shared)
+    table = _as_table({"row": range(len(names)), **labels, **(columns or {})}, names)
+    classes = table.column(label, "column") if label else ()
+    originals = read_originals(table, pair) if pair else None
+    return Samples(source, names, parsed, (), classes, shared, table, originals)
+
+
+def _as_table(columns: Mapping[str, ArrayLike], names: list[str]) -> Table:
+    cells = {name: np.ravel(values).astype(str).tolist() for name, values in columns.items()}
+    for name in (name for name, own in cells.items() if len(own) != len(names)):
+        raise SurgeryError(f"The array {name!r} needs one value for each sample.")
+    return Table(Path("the samples"), list(cells), list(cells.values()), names)
 
 
 def _shared(
@@ -92,12 +116,15 @@ def _shared(
     return {port.name: np.asarray(inputs[port.name], port.dtype) for port in whole}
 
 
-def read_arrays(model: Model, path: Path, concepts: Sequence[str], label: str | None) -> Samples:
+def read_arrays(
+    model: Model, path: Path, concepts: Sequence[str], label: str | None, pair: str | None
+) -> Samples:
     wanted = [port.name for port in signature.inputs(model)]
     kinds = dict.fromkeys(wanted, "array for the model's input") | dict.fromkeys(
         concepts, "concept"
     )
     kinds |= {label: "array of labels"} if label else {}
+    kinds |= {pair: "array of originals"} if pair else {}
     optional = [port.name for port in signature.defaulted(model)]
     try:
         with explained("read", path):
@@ -109,12 +136,10 @@ def read_arrays(model: Model, path: Path, concepts: Sequence[str], label: str | 
             f"Cannot read {path}: {str(error).rstrip('.')}. Save plain arrays with NumPy; "
             "Python objects are never unpickled."
         ) from error
-    samples = from_arrays(model, arrays, {name: arrays[name] for name in concepts})
-    if label and arrays[label].shape != (len(samples),):
-        raise SurgeryError(f"The array {label!r} needs one class for each sample.")
-    return replace(
-        samples, files=(path,), labels=arrays[label].astype(str).tolist() if label else ()
-    )
+    columns = {name: array for name, array in arrays.items() if name not in (*wanted, *optional)}
+    labels = {name: arrays[name] for name in concepts}
+    samples = from_arrays(model, arrays, labels, columns=columns, label=label, pair=pair)
+    return replace(samples, files=(path,))
 
 
 def _npy(path: Path, kinds: Mapping[str, str]) -> dict[str, np.ndarray]:
@@ -135,7 +160,22 @@ def _npz(path: Path, kinds: Mapping[str, str], optional: Sequence[str]) -> dict[
                 f"The arrays in {path} unpack to {size / 1e9:.0f} GB, and the limit is "
                 f"{MAX_BYTES / 1e9:.0f} GB. Give fewer samples."
             )
-        return {name: np.asarray(npz[name]) for name in names}
+        arrays = {name: np.asarray(npz[name]) for name in names}
+        members = set(npz.zip.namelist())
+        rows = max(np.shape(arrays[name])[:1] for name in kinds)
+        for name in (name for name in sizes if name not in arrays and f"{name}.npy" in members):
+            with npz.zip.open(f"{name}.npy") as member:
+                if _is_column(member, rows):
+                    arrays[name] = npz[name]
+        return arrays
+
+
+def _is_column(member: IO[bytes], rows: tuple[int, ...]) -> bool:
+    """Whether an array has one plain value for each sample. Only its header is read."""
+    if np.lib.format.read_magic(member) != (1, 0):
+        return False
+    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    return shape == rows and dtype.kind in "biufU" and dtype.itemsize <= _MAX_CELL_BYTES
 
 
 def _checked(port: signature.Port, array: np.ndarray) -> np.ndarray:

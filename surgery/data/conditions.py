@@ -5,9 +5,8 @@ import re
 
 import numpy as np
 
-from surgery.data.labels import parse_labels, plain_word
+from surgery.data.labels import ABSENT, PRESENT, UNKNOWN, parse_labels, plain_word
 from surgery.data.numbers import read_numbers
-from surgery.data.samples import ABSENT, PRESENT, UNKNOWN
 from surgery.data.table import Table
 from surgery.errors import SurgeryError, unknown
 

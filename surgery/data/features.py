@@ -40,9 +40,10 @@ class FeatureInputs(ArrayInputs):
             columns = np.stack([read(model, port, table, next(names)) for _ in range(width)], 1)
             arrays[port.name] = columns[:, 0] if len(port.shape or ()) == 1 else columns
         super().__init__(ports, arrays)
+        self._file = bytes(table.path.resolve())
 
     def fingerprint(self, row: int) -> bytes:
-        return b"%d" % row  # two people can have the same features, and differ in a concept
+        return b"%d %b" % (row, self._file)  # two people can have the same features
 
     def recipe(self) -> dict[str, Any]:
         return {"features": self._features} if self._features else {}

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from surgery.data.samples import ABSENT, PRESENT, UNKNOWN
 from surgery.errors import SurgeryError
 
+PRESENT, UNKNOWN, ABSENT = 1, 0, -1
 MISSING = frozenset({"", "nan", "na", "n/a", "null", "?"})
 WORDS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), PRESENT),
@@ -21,6 +21,16 @@ def plain_word(cell: str) -> str:
     """A value without what varies between typists: case, width, a final stop, "1.0" for "1"."""
     word = unicodedata.normalize("NFKC", cell).strip().rstrip(".").casefold()
     return re.sub(r"^(\d+)(\.0+)?(e\+?0+)?$", r"\1", word)
+
+
+def is_concept(cells: Iterable[str]) -> bool:
+    """Whether a column holds both yes and no, and nothing else but gaps."""
+    meanings = set()
+    for cell in set(cells):
+        meanings.add(WORDS.get(plain_word(cell)))
+        if None in meanings:
+            return False
+    return meanings >= {PRESENT, ABSENT}
 
 
 def parse_labels(concept: str, cells: Iterable[object], places: Sequence[str]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Turn a table, two folders or a file of arrays into samples for a model."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ from surgery.data.arrays import read_arrays
 from surgery.data.conditions import read_concept
 from surgery.data.features import FeatureInputs, takes_features
 from surgery.data.images import ImageInputs, is_image_name, takes_images
+from surgery.data.labels import ABSENT, PRESENT, is_concept
+from surgery.data.pairs import MARKERS, read_originals
 from surgery.data.preprocessing import Preprocessing
 from surgery.data.presets import choose_preprocessing
-from surgery.data.samples import ABSENT, PRESENT, Inputs, Samples
+from surgery.data.samples import Inputs, Samples
 from surgery.data.table import Table, read_table
 from surgery.data.text import TextInputs, takes_tokens
 from surgery.errors import SurgeryError, listed
@@ -19,6 +22,7 @@ from surgery.files import PathLike, explained
 from surgery.graph import signature
 from surgery.graph.model import Model
 
+_EXPECTED = ("_if_present", "_if_absent")  # such columns hold classes
 Preprocess = PathLike | Preprocessing | None
 
 
@@ -30,19 +34,23 @@ def read_samples(
     preprocess: Preprocess = None,
     tokenizer: PathLike | None = None,
     features: Sequence[str] = (),
+    every_concept: bool = False,
     label: str | None = None,
+    pair: str | None = None,
 ) -> Samples:
     """Read a table of image paths, text or features, or an .npz with an array for each input.
 
     A concept is a column's name, or a definition such as "Older=age>=62". `preprocess` is a preset
     or the path of a preprocessor_config.json. `features` names the columns that go into the model,
-    and `label` the one with the true classes.
+    `label` the one with the true classes, and `pair` the one with each edited row's original.
+    `every_concept` adds each other column that holds yes and no.
     """
     path, ports = Path(path), signature.inputs(model)
     concepts = list(dict.fromkeys([concepts] if isinstance(concepts, str) else concepts))
     if path.suffix.lower() in (".npz", ".npy"):
         _refuse("arrays", preprocess=preprocess, tokenizer=tokenizer, features=features)
-        return read_arrays(model, path, concepts, label)
+        samples = read_arrays(model, path, concepts, label, pair)
+        return _with_every_concept(samples, label, pair) if every_concept else samples
 
     table = read_table(path)
     labels = dict(read_concept(table, concept) for concept in concepts)
@@ -72,8 +80,30 @@ def read_samples(
         inputs = FeatureInputs(model, table, features)
     else:
         raise _unfit(model, "images, tokens or columns of a table")
-    return Samples(
-        inputs, names, labels, tuple(files), table.column(label, "column") if label else ()
+    classes = table.column(label, "column") if label else ()
+    originals = read_originals(table, pair) if pair else None
+    samples = Samples(
+        inputs, names, labels, tuple(files), classes, table=table, originals=originals
+    )
+    return _with_every_concept(samples, label, pair) if every_concept else samples
+
+
+def _with_every_concept(samples: Samples, *others: str | None) -> Samples:
+    table = samples.table
+    assert table
+    taken = {name.casefold() for name in (*samples.concepts, *filter(None, others), *MARKERS)}
+    titles = [
+        title
+        for title, cells in zip(table.header, table.columns, strict=True)
+        if title.casefold() not in taken and not title.endswith(_EXPECTED) and is_concept(cells)
+    ]
+    if not titles and not samples.concepts:
+        raise SurgeryError(
+            f"No column of {table.path} holds yes and no. Add one for each concept, or define one "
+            "as in --concept 'Older=age>=62'."
+        )
+    return replace(
+        samples, concepts={**samples.concepts, **{t: samples.concept(t) for t in titles}}
     )
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from surgery.data.labels import ABSENT, PRESENT, UNKNOWN, parse_labels
+from surgery.data.table import Table
 from surgery.errors import SurgeryError
-
-PRESENT, UNKNOWN, ABSENT = 1, 0, -1
 
 
 class Inputs(ABC):
@@ -54,6 +54,8 @@ class Samples:
     files: tuple[Path, ...] = ()  # what was read, and so must never be overwritten
     labels: Sequence[str] = ()  # each sample's true class, if that was asked for
     shared: Mapping[str, np.ndarray] = field(default_factory=dict)  # inputs that no sample varies
+    table: Table | None = None  # their other columns, which rules and expected classes may need
+    originals: np.ndarray | None = None  # for each sample, the row it is an edit of, or its own
 
     def __len__(self) -> int:
         return len(self.names)
@@ -88,6 +90,21 @@ class Samples:
         for row in np.flatnonzero(np.any(list(self.concepts.values()), axis=0)).tolist():
             twins[row] = first.setdefault(self.inputs.fingerprint(row), row)
         return twins
+
+    def concept(self, name: str) -> np.ndarray:
+        """Its labels, also if it was not asked for. All unknown if no column has them."""
+        if name in self.concepts:
+            return self.concepts[name]
+        if self.table and self.table.has(name):
+            return parse_labels(name, self.table.column(name, "concept"), self.table.places)
+        return np.full(len(self), UNKNOWN, np.int8)
+
+    def pairs(self, labels: np.ndarray) -> np.ndarray:
+        """(pairs, 2) rows, present then absent: each edit and its original, where they differ."""
+        originals = np.arange(len(self)) if self.originals is None else self.originals
+        edits = np.flatnonzero(labels * labels[originals] < 0)
+        pairs = np.stack([edits, originals[edits]], axis=1)
+        return np.where(labels[edits, np.newaxis] == PRESENT, pairs, pairs[:, ::-1])
 
     def sides(self, minimum: int) -> dict[str, np.ndarray]:
         """Each concept's labels, once it is clear that they can define it.

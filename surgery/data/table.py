@@ -25,6 +25,9 @@ class Table:
     places: list[str]  # where each row is in the file, for messages
     separator: str = ","
 
+    def has(self, name: str) -> bool:
+        return any(title.casefold() == name.casefold() for title in self.header)
+
     def column(self, name: str, kind: str) -> list[str]:
         """Find a column by its name or, if that is not there, in another letter case."""
         exact = [place for place, title in enumerate(self.header) if title == name]

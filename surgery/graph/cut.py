@@ -89,6 +89,22 @@ def frontiers(model: Model, sites: Sequence[str]) -> dict[str, list[str]]:
     return found
 
 
+def with_entries(tail: Model, names: Sequence[str]) -> tuple[Model, dict[str, str]]:
+    """Copy these inputs from new ones, so that they have a producer to take over.
+
+    Returns the model, and the new inputs' names.
+    """
+    proto = tail.copy_proto()
+    prefix = walk.fresh_prefix(proto.graph, "given")
+    fragment = Fragment(proto.graph, prefix)
+    fragment.at_start()
+    entries = {name: prefix + name for name in names}
+    for value in (value for value in proto.graph.input if value.name in entries):
+        fragment.add("Identity", entries[value.name], output=value.name)
+        value.name = entries[value.name]
+    return tail.edited(proto), entries
+
+
 def with_masks(tail: Model, sites: Sequence[Site]) -> tuple[Model, list[tuple[str, str]]]:
     """Let inputs say which neurons of each site to overwrite, and with what.
 
@@ -98,18 +114,9 @@ def with_masks(tail: Model, sites: Sequence[Site]) -> tuple[Model, list[tuple[st
     graph = proto.graph
     prefix = walk.fresh_prefix(graph, "trial")
     fragment = Fragment(graph, prefix)
-    fed = {value.name for value in graph.input}
     controls = [(f"{prefix}mask/{site.name}", f"{prefix}values/{site.name}") for site in sites]
     for site, (mask, values) in zip(sites, controls, strict=True):
         for name, dtype in ((mask, "bool"), (values, site.dtype)):
             graph.input.append(helper.make_tensor_value_info(name, element_type(dtype), site.shape))
-        if site.name in fed:
-            # The caller feeds it under its own name, so here the readers are renamed instead.
-            switched = f"{prefix}switched/{site.name}"
-            for node in walk.all_nodes(graph.node):
-                node.input[:] = [switched if name == site.name else name for name in node.input]
-            fragment.at_start()
-            fragment.add("Where", mask, values, site.name, output=switched)
-        else:
-            fragment.add("Where", mask, values, fragment.take_over(site.name), output=site.name)
+        fragment.add("Where", mask, values, fragment.take_over(site.name), output=site.name)
     return tail.edited(proto), controls

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 Operand = str | np.ndarray
+ORIGINAL = "original/"  # after the prefix, in the name of a tensor that was taken over
 
 
 def ints(*values: int) -> np.ndarray:
@@ -29,6 +30,9 @@ class Fragment:
     def at_start(self) -> None:
         self._position = 0
 
+    def at_end(self) -> None:
+        self._position = len(self._graph.node)
+
     def take_over(self, tensor: str) -> str:
         """Rename a tensor at its producer, and add nodes there from now on. Returns the new name.
 
@@ -36,7 +40,7 @@ class Fragment:
         that value without being touched.
         """
         place, node = next((i, n) for i, n in enumerate(self._graph.node) if tensor in n.output)
-        renamed = f"{self._prefix}original/{tensor}"
+        renamed = f"{self._prefix}{ORIGINAL}{tensor}"
         node.output[list(node.output).index(tensor)] = renamed
         self._position = place + 1
         return renamed

@@ -31,6 +31,12 @@ class Site:
         """Whether each sample has a plain vector here, as after a dense or a pooling layer."""
         return not self.pooled and not self.merge and self.size == max(self.shape, default=1)
 
+    @property
+    def channel(self) -> int | None:
+        """The axis of the neurons, if they lie along only one."""
+        axes = [a for a in range(len(self.shape)) if a != self.sample_axis and a not in self.pooled]
+        return next((axis for axis in reversed(axes) if self.shape[axis] == self.size), None)
+
     def by_sample(self, tensor: np.ndarray, count: int) -> np.ndarray:
         """View a batch of `count` with the samples on a new first axis."""
         axis = self.sample_axis

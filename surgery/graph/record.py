@@ -2,18 +2,18 @@
 
 import json
 import math
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from surgery.errors import SurgeryError
+from surgery.graph.edits import Edit, Move, Patch, Probe
 from surgery.graph.fragment import remove
 from surgery.graph.functions import opened, outline, restore
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
-from surgery.graph.splice import Patch, splice, unsplice
+from surgery.graph.splice import splice, unsplice
 
 KEY = "surgery"
 FORMAT = 1
@@ -25,7 +25,7 @@ class Switch:
     name: str
     method: str
     verdict: str
-    patches: tuple[Patch, ...]
+    edits: tuple[Edit, ...]  # at most one for each site
     baked: int = 0  # 1 or -1 if it is fixed at present or absent, and so has no input
 
     @property
@@ -34,7 +34,7 @@ class Switch:
 
     @property
     def neurons(self) -> int:
-        return sum(len(patch.neurons) for patch in self.patches)
+        return sum(len(edit.neurons) for edit in self.edits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,12 @@ class Record:
     scoring: dict[str, Any] = field(default_factory=dict)  # from outputs to decisions
     folded: str | None = None  # the original's calls, if writing had to inline them
     prefix: str = ""  # of the names that writing added
+    probes: dict[str, Probe] = field(default_factory=dict)  # by concept
+    padding: str | None = None  # the input that tells the probes which tokens are real
+
+
+def probe_output(concept: str) -> str:
+    return f"sees_{concept}"
 
 
 def write_switches(original: Model, record: Record) -> Model:
@@ -56,9 +62,18 @@ def write_switches(original: Model, record: Record) -> Model:
     switches = sorted(record.switches, key=lambda switch: switch.name)
     flat = opened(original)
     proto = flat.copy_proto()
-    patches, baked = {s.input: s.patches for s in switches}, {s.input: s.baked for s in switches}
-    prefix = splice(proto.graph, patches, record.counted, required=record.required, baked=baked)
-    sites = {patch.site.name: patch.site for switch in switches for patch in switch.patches}
+    probes = dict(sorted(record.probes.items()))
+    prefix = splice(
+        proto.graph,
+        {switch.input: switch.edits for switch in switches},
+        record.counted,
+        required=record.required,
+        baked={switch.input: switch.baked for switch in switches},
+        probes={probe_output(name): probe for name, probe in probes.items()},
+        padding=record.padding,
+    )
+    sites = {edit.site.name: edit.site for switch in switches for edit in switch.edits}
+    sites |= {probe.site.name: probe.site for probe in probes.values()}
     fields = {
         "format": FORMAT,
         "source_sha256": record.source_sha256,
@@ -70,6 +85,8 @@ def write_switches(original: Model, record: Record) -> Model:
         "prefix": prefix,
         "sites": [asdict(sites[name]) for name in sorted(sites)],
         "concepts": [_switch_to_json(switch) for switch in switches],
+        "probes": {name: _probe_to_json(probe) for name, probe in probes.items()},
+        "padding": record.padding,
     }
     proto.metadata_props.add(key=KEY, value=json.dumps(fields, allow_nan=False))
     return original.edited(proto)
@@ -99,6 +116,8 @@ def read_record(model: Model) -> Record:
             fields["scoring"],
             fields["folded"],
             fields["prefix"],
+            {name: _probe_from_json(own, sites) for name, own in fields.get("probes", {}).items()},
+            fields.get("padding"),
         )
     except (ValueError, TypeError, KeyError) as error:
         raise SurgeryError(
@@ -111,7 +130,8 @@ def without_switches(model: Model) -> Model:
     if not record.switches:
         return model
     proto = model.copy_proto()
-    unsplice(proto.graph, [switch.input for switch in record.switches], record.prefix)
+    ports = [*(switch.input for switch in record.switches), *map(probe_output, record.probes)]
+    unsplice(proto.graph, ports, record.prefix)
     if record.folded:
         restore(proto, record.folded)
     remove(proto.metadata_props, [entry.key == KEY for entry in proto.metadata_props])
@@ -134,23 +154,42 @@ def _switch_to_json(switch: Switch) -> dict[str, Any]:
         "method": switch.method,
         "verdict": switch.verdict,
         "baked": switch.baked,
-        "neurons": {patch.site.name: patch.neurons.tolist() for patch in switch.patches},
-        "values": {
-            patch.site.name: {
-                side: [None if math.isnan(value) else value for value in values]
-                for side, values in zip(_SIDES, patch.values.tolist(), strict=True)
-            }
-            for patch in switch.patches
-        },
+        "neurons": {edit.site.name: edit.neurons.tolist() for edit in switch.edits},
+        "values": {edit.site.name: _values_to_json(edit) for edit in switch.edits},
+    }
+
+
+def _values_to_json(edit: Edit) -> dict[str, Any]:
+    if isinstance(edit, Move):
+        vectors = {"weights": edit.weights.tolist(), "direction": edit.direction.tolist()}
+        return vectors | {"gates": edit.gates, "targets": edit.targets}
+    return {
+        side: [None if math.isnan(value) else value for value in values]
+        for side, values in zip(_SIDES, edit.values.tolist(), strict=True)
     }
 
 
 def _switch_from_json(fields: dict[str, Any], sites: dict[str, Site]) -> Switch:
-    def patches() -> Iterable[Patch]:
-        for name, neurons in fields["neurons"].items():
-            values = [fields["values"][name][side] for side in _SIDES]
-            yield Patch(sites[name], np.array(neurons, np.intp), np.array(values, np.float32))
+    def edit(site: str, neurons: list[int]) -> Edit:
+        own = fields["values"][site]
+        if "direction" in own:
+            vectors = np.array([own["weights"], own["direction"]], np.float32)
+            return Move(sites[site], vectors[0], vectors[1], own["gates"], own["targets"])
+        values = np.array([own[side] for side in _SIDES], np.float32)
+        return Patch(sites[site], np.array(neurons, np.intp), values)
 
-    return Switch(
-        fields["name"], fields["method"], fields["verdict"], tuple(patches()), fields["baked"]
+    edits = tuple(edit(*pair) for pair in fields["neurons"].items())
+    return Switch(fields["name"], fields["method"], fields["verdict"], edits, fields["baked"])
+
+
+def _probe_to_json(probe: Probe) -> dict[str, Any]:
+    layers = [{"weights": w.tolist(), "biases": b.tolist()} for w, b in probe.layers]
+    return {"site": probe.site.name, "layers": layers, "last": probe.last}
+
+
+def _probe_from_json(fields: dict[str, Any], sites: dict[str, Site]) -> Probe:
+    layers = (
+        (np.array(layer["weights"], np.float32), np.array(layer["biases"], np.float32))
+        for layer in fields["layers"]
     )
+    return Probe(sites[fields["site"]], tuple(layers), fields["last"])

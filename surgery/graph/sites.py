@@ -12,6 +12,10 @@ from surgery.graph.model import Model
 _WEIGHTED = ("Conv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention", "LinearClass")
 _LOOKUPS = ("Gather", "EmbedLayerNormalization")
 _FLATTENERS = ("Flatten", "Reshape", "Squeeze")
+_ACTIVATIONS = (
+    *("Relu", "LeakyRelu", "PRelu", "Elu", "Selu", "Celu", "Gelu", "Softplus", "Mish", "Clip"),
+    *("Tanh", "Sigmoid", "Softsign", "HardSigmoid", "HardSwish", "Swish"),
+)
 _QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear")
 
 
@@ -43,6 +47,19 @@ def before_a_layer(model: Model, tensor: str) -> set[str]:
     needed = walk.upstream(graph, [tensor])
     layers = (node for node in _layers(model.proto) if not needed.isdisjoint(node.output))
     return walk.upstream(graph, (name for node in layers for name in walk.reads(node)))
+
+
+def dense_layers(model: Model, sites: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """For each site that is a dense layer's activation: what the layer reads, and its sums."""
+    computed, found = walk.producers(model.proto.graph), {}
+    variable = walk.variable(model.proto.graph)
+    for site in (site for site in sites if computed[site].op_type in _ACTIVATIONS):
+        sums = computed.get(computed[site].input[0], onnx.NodeProto())
+        makers = [computed.get(name) for name in sums.input] if sums.op_type == "Add" else [sums]
+        for node in (node for node in makers if node and node.op_type in ("Gemm", "MatMul")):
+            for name in variable.intersection(node.input[:1]):
+                found[site] = name, sums.output[0]
+    return found
 
 
 def multiplies(node: onnx.NodeProto) -> bool:

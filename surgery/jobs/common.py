@@ -4,14 +4,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from surgery.data.samples import ABSENT, PRESENT, Samples
+from surgery.concepts.expected import NONE
+from surgery.concepts.readout import Readout
+from surgery.data.labels import ABSENT, PRESENT
+from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
+from surgery.graph.cut import frontiers
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.record import Switch, read_record
 from surgery.graph.sites import choose_sites, multiplies
 from surgery.graph.walk import all_nodes
 from surgery.runtime.runner import Runner
+from surgery.runtime.workers import Progress
 
 
 def hidden_tensors(model: Model, named: Sequence[str]) -> list[str]:
@@ -19,6 +24,20 @@ def hidden_tensors(model: Model, named: Sequence[str]) -> list[str]:
     if not names:
         raise _no_neurons(model)
     return names
+
+
+def start_scanning(
+    model: Model,
+    samples: Samples,
+    sites: Sequence[str],
+    tensors: Sequence[str],
+    memory: str | int | None,
+    progress: Progress,
+) -> tuple[Runner, dict[str, list[str]]]:
+    """A runner for the sites, and their frontiers. `tensors` starts with the model's answer."""
+    resumable = frontiers(model, sites)
+    kept = (name for own in resumable.values() for name in own)
+    return Runner.start(model, samples, [*tensors, *sites, *kept], memory, progress), resumable
 
 
 def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list[Site]:
@@ -42,7 +61,9 @@ def require_switches(model: Model) -> dict[str, Switch]:
     return switches
 
 
-def positions(model: Model, states: Mapping[str, bool]) -> dict[Switch, int]:
+def positions(
+    model: Model, states: Mapping[str, bool], *, baking: bool = False
+) -> dict[Switch, int]:
     """Find the named switches, and the value that sets each to present (True) or absent."""
     switches = require_switches(model) if states else {}
     for name, state in states.items():
@@ -50,7 +71,17 @@ def positions(model: Model, states: Mapping[str, bool]) -> dict[Switch, int]:
             raise unknown("switch", name, switches, model.path.name)
         if not isinstance(state, bool | np.bool_):
             raise SurgeryError(f"Set {name!r} to True (present) or False (absent), not {state!r}.")
+        if switches[name].baked and not baking:
+            raise SurgeryError(f"{name!r} is baked into {model.path.name}, and cannot be set.")
     return {switches[name]: PRESENT if state else ABSENT for name, state in states.items()}
+
+
+def true_classes(samples: Samples, readout: Readout) -> np.ndarray:
+    """From the samples' `label` column, with NONE where it is empty."""
+    if readout.kind in ("regression", "embedding"):
+        raise SurgeryError(f"--label needs a classifier, and the output is read as {readout.kind}.")
+    numbers = {label: readout.class_of(label) for label in sorted(set(samples.labels) - {""})}
+    return np.array([numbers.get(label, NONE) for label in samples.labels])
 
 
 def check_finite(scores: np.ndarray, samples: Samples) -> None:

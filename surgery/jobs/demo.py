@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image
 
 from surgery import trains
+from surgery.concepts.rules import Rules
+from surgery.concepts.rules_file import read_rules
 from surgery.data.arrays import from_arrays
 from surgery.data.readers import read_samples
 from surgery.data.table import write_table
@@ -23,6 +25,7 @@ from surgery.runtime.workers import Progress, in_parallel, silent
 SAMPLES, FRESH_SAMPLES = 400, 50
 CONCEPTS = (*trains.RELEVANT, "OpenRoofCar")  # the last has no bearing on the class
 MODEL, TABLE, PICTURES, SWITCHED = "trains.onnx", "trains.csv", "trains", "trains.switched.onnx"
+RULES = "trains.toml"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +42,27 @@ def trains_model() -> Model:
         return load(path)
 
 
+def trains_rules() -> Rules:
+    """How the trains' concepts bear on each other, and on that model's class."""
+    with resources.as_file(resources.files("surgery.models") / RULES) as path:
+        return read_rules(path)
+
+
 def demo(folder: PathLike, *, seed: int = 0, progress: Progress = silent) -> Demo:
     """Draw labelled trains, inject switches, and try those on fresh trains.
 
-    The folder gets the model, the samples and the switched file, for the other commands to use.
+    The folder gets the model, samples, rules and switched file, for the other commands to use.
     """
     folder = Path(folder)
     with explained("write in", folder):
         folder.mkdir(parents=True, exist_ok=True)
-    taken = [folder / name for name in (MODEL, TABLE, PICTURES) if (folder / name).exists()]
+    taken = [folder / name for name in (MODEL, TABLE, PICTURES, RULES) if (folder / name).exists()]
     if taken and not (folder / SWITCHED).exists():
         raise SurgeryError(f"The demo would overwrite {taken[0]}. Choose another folder.")
 
     with staged(folder / SWITCHED) as draft:
         model = load(shutil.copyfile(trains_model().path, draft.with_name(MODEL)))
+        shutil.copyfile(trains_rules().path, draft.with_name(RULES))
         progress("Drawing trains", 0)
         _write_samples(trains.generate(SAMPLES, 2 * seed), draft.with_name(TABLE))
         progress("Drawing trains", 1)

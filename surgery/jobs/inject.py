@@ -1,31 +1,30 @@
 """The main job: score, select, splice, verify and write."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from surgery.concepts import thresholds as limits
+from surgery.concepts.bench import Bench
+from surgery.concepts.expected import Expected
+from surgery.concepts.method import Method
+from surgery.concepts.probes import Probes
 from surgery.concepts.readout import Readout
-from surgery.concepts.scoring import Scoring, choose_readout, stored_form
+from surgery.concepts.rules import Rules
+from surgery.concepts.scoring import Scoring, stored_form
 from surgery.concepts.study import study
-from surgery.concepts.tail import Tail
 from surgery.concepts.verdict import Finding
 from surgery.concepts.verify import verify
 from surgery.data.samples import Samples
-from surgery.errors import SurgeryError
+from surgery.data.text import token_role
 from surgery.files import PathLike
-from surgery.graph.cut import crossing, frontiers
-from surgery.graph.functions import opened
-from surgery.graph.layout import Site
+from surgery.graph import signature
+from surgery.graph.edits import Probe
 from surgery.graph.model import Model, check_destination, saving
 from surgery.graph.record import read_record, without_switches, write_switches
-from surgery.graph.sites import before_a_layer
+from surgery.graph.scores import LastToken
 from surgery.graph.upgrade import upgraded
-from surgery.jobs.common import check_finite, hidden_tensors, laid_out
-from surgery.runtime.runner import Runner
+from surgery.jobs.setup import divided, open_bench
 from surgery.runtime.workers import Progress, silent
 
 
@@ -34,6 +33,7 @@ class Injection:
     concepts: dict[str, Finding]
     readout: Readout  # which output was judged, and how it was read
     path: Path | None  # None if every concept was refused, and so nothing was written
+    probes: dict[str, float]  # those added as outputs, with their accuracy on held-out samples
 
     @property
     def refused(self) -> list[str]:
@@ -46,7 +46,9 @@ def inject(
     path: PathLike,
     *,
     sites: Sequence[str] = (),
-    neurons: int | None = None,
+    method: Method | None = None,
+    rules: Rules | None = None,
+    probes: bool = False,
     required: bool | None = None,
     scoring: Scoring | None = None,
     seed: int = 0,
@@ -58,66 +60,59 @@ def inject(
     A concept without one is no error: see `refused`, and each finding's `reason`. Switches that
     the model already has are kept, or replaced by one of the same name.
 
-    `neurons` takes that many of the best in place of a search, and writes them whatever the
-    verdict. `required` leaves the switches' inputs without a default.
+    The published method, and any with a number of neurons, writes the switch whatever the verdict.
+    `rules` give the former its expected classes. `probes` adds the outputs sees_<name>, and
+    `required` leaves the switches' inputs without a default.
     """
-    if neurons is not None and neurons < 1:
-        raise SurgeryError(f"A switch needs at least one neuron, not {neurons}.")
-    path = Path(path)
-    check_destination(model, path, samples.files)
-    record, source = read_record(model), upgraded(without_switches(model))
-    original = opened(source)
-    names = hidden_tensors(original, sites)
-    scoring = (scoring or Scoring()).over(record.scoring)
-    found = scoring.locate(original)
-    feeding = before_a_layer(original, found.tensor)
-    if stray := [name for name in names if name not in feeding and sites]:
-        raise SurgeryError(
-            f"{stray[0]!r} does not come before the scores in {found.output!r}: no weighted layer "
-            "lies between the two. `surgery inspect` lists the sites."
-        )
-    labels = samples.sides(limits.MIN_TO_INJECT)
-
-    resumable = frontiers(original, names)
-    tensors = [found.tensor, *names, *(name for kept in resumable.values() for name in kept)]
-    runner = Runner.start(original, samples, tensors, memory, progress)
-    usable = laid_out(runner, [name for name in names if name in feeding], sites)
-    candidates = usable if sites else _head(usable)
-    kept = crossing(original, [site.name for site in candidates], [found.tensor])
-    if not runner.survey.dtypes.keys() >= set(kept):
-        runner = Runner.start(original, samples, [*tensors, *kept], memory, progress)
-
-    rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
-    runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
-    tail = Tail(runner, candidates, found.tensor, rows)
-    check_finite(tail.scores, samples)
-    readout = readout.fitted(tail.scores[rows])
-    earlier = resumable if len(candidates) < len(usable) else {}
-    outcomes = study(runner, tail, readout, labels, earlier, seed, neurons)
-    idle = tail.scores
-    del tail  # its session holds weights, and checking the file loads them again
-
+    path, method = Path(path), method or Method()
+    check_destination(model, path, (*samples.files, *([rules.path] if rules else ())))
+    bench, labels = open_bench(model, samples, sites, scoring, memory, progress)
+    concepts = divided(bench, labels, seed, method.held_out_share)
+    outcomes = study(
+        bench, concepts, method, Expected(samples, bench.readout, bench.classes, rules)
+    )
     findings = {outcome.finding.name: outcome.finding for outcome in outcomes}
     switches = [finding.switch for finding in findings.values() if finding.switch]
     if not switches:
-        return Injection(findings, readout, None)
-    batching = runner.survey.batching
+        return Injection(findings, bench.readout, None, {})
+
+    readers = _readers(bench, concepts, findings) if probes else {}
+    record, batching = read_record(model), bench.runner.survey.batching
+    masks = (port.name for port in signature.inputs(model) if token_role(port.name) == "mask")
+    replaced = {switch.name for switch in switches}
     record = replace(
         record,
         switches=tuple({switch.name: switch for switch in (*record.switches, *switches)}.values()),
         counted=None if batching.fixed == 1 else next(iter(batching.axes.items())),
         required=record.required if required is None else required,
         preprocessing=record.preprocessing | samples.inputs.recipe(),
-        scoring=stored_form(readout),
+        scoring=stored_form(bench.readout),
+        probes={name: probe for name, probe in record.probes.items() if name not in replaced}
+        | {name: probe for name, (probe, _) in readers.items()},
+        padding=next(masks, None) if samples.real_tokens(bench.rows[:1]) is not None else None,
     )
-    with saving(write_switches(source, record), path) as written:
-        verify(runner, written, found.tensor, idle, outcomes)
-    return Injection(findings, readout, path)
+    with saving(write_switches(upgraded(without_switches(model)), record), path) as written:
+        verify(bench, written, outcomes, {name: probe for name, (probe, _) in readers.items()})
+    accuracies = {name: accuracy for name, (_, accuracy) in readers.items()}
+    return Injection(findings, bench.readout, path, accuracies)
 
 
-def _head(sites: list[Site]) -> list[Site]:
-    """The dense layers at the end and the pooled features before them; else the last site.
-
-    There a trial is cheap, and so is an idle switch.
-    """
-    return list(itertools.takewhile(lambda site: site.flat, reversed(sites)))[::-1] or sites[-1:]
+def _readers(
+    bench: Bench, concepts: Sequence[Probes], findings: dict[str, Finding]
+) -> dict[str, tuple[Probe, float]]:
+    """A probe and its accuracy for each concept that has a switch, or can be read without one."""
+    readers = {}
+    for probes in concepts:
+        finding = findings[probes.concept.name]
+        if finding.verdict == "not-detected" and not finding.switch:
+            continue
+        # It should see the switch's work, if it can do that and stay accurate.
+        edits = finding.switch.edits if finding.switch else ()
+        reached = bench.reached_from(edits[0].site) if edits else []
+        found = probes.best(reached, hidden=True)
+        if not found or found.accuracy < limits.PROBE_ACCURACY:
+            found = probes.best(bench.readable, hidden=True)
+        if found and (finding.switch or found.accuracy >= limits.PROBE_ACCURACY):
+            probe = replace(found.probe, last=isinstance(found.probe.site, LastToken))
+            readers[finding.name] = probe, probes.held_out_accuracy(found.probe)
+    return readers

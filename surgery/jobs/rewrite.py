@@ -19,7 +19,10 @@ def bake(
     The others stay switches; `required` says whether callers must then give them.
     """
     require_switches(model)
-    fixed = {switch.name: position for switch, position in positions(model, switches).items()}
+    fixed = {
+        switch.name: position
+        for switch, position in positions(model, switches, baking=True).items()
+    }
     record = read_record(model)
     record = replace(
         record,

@@ -14,10 +14,10 @@ from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output, staged
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
-from surgery.graph.record import read_record, with_defaults
+from surgery.graph.record import probe_output, read_record, with_defaults
 from surgery.graph.sites import choose_sites
 from surgery.jobs.common import check_finite, positions
-from surgery.runtime.runner import ALL, Runner
+from surgery.runtime.runner import Runner
 from surgery.runtime.workers import Progress, silent
 
 
@@ -28,6 +28,7 @@ class Predictions:
     switches: dict[str, bool]
     values: np.ndarray  # (samples, readout.columns): probabilities, or else the plain numbers
     predicted: np.ndarray  # (samples,) indexes into readout.classes
+    sees: dict[str, np.ndarray]  # for each probe, the probability that its concept is perceived
 
     @property
     def headline(self) -> np.ndarray:
@@ -58,26 +59,21 @@ def run(
             )
         check_output(path, (*model.files, *samples.files))
     record, switches = read_record(model), dict(switches or {})
-    feeds = {}
-    for switch, position in positions(model, switches).items():
-        if switch.baked:
-            raise SurgeryError(
-                f"{switch.name!r} is baked into {model.path.name}, and cannot be set."
-            )
-        feeds[switch.input] = np.array([position])
+    feeds = {switch.input: np.array([side]) for switch, side in positions(model, switches).items()}
 
     model, scoring = opened(with_defaults(model)), (scoring or Scoring()).over(record.scoring)
     found = scoring.locate(model)
+    probes = {name: probe_output(name) for name in record.probes}
+    tensors = [found.tensor, *probes.values()]
     # The sites only tell how large a batch should be.
-    runner = Runner.start(model, samples, [found.tensor, *choose_sites(model)], memory, progress)
+    runner = Runner.start(model, samples, [*tensors, *choose_sites(model)], memory, progress)
     runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
-    scores = runner.collect(
-        {found.tensor: ALL}, np.arange(len(samples)), "Running the model", feeds
-    )
+    values = runner.collect_each(tensors, np.arange(len(samples)), "Running the model", feeds)
+    scores, sees = values[found.tensor], {name: values[own][:, 0] for name, own in probes.items()}
     check_finite(scores, samples)
     readout = readout.fitted(scores, switching=False)
     result = Predictions(
-        list(samples.names), readout, switches, readout.values(scores), readout.decide(scores)
+        list(samples.names), readout, switches, readout.values(scores), readout.decide(scores), sees
     )
     if path is not None:
         with staged(path) as draft:
@@ -88,6 +84,7 @@ def run(
 def _save(result: Predictions, path: Path) -> None:
     readout = result.readout
     classes = [readout.classes[index] for index in result.predicted]
+    sees = {probe_output(name): values for name, values in result.sees.items()}
     if path.suffix.lower() == ".npz":
         with path.open("wb") as file:  # given a name, NumPy would add to an upper-case one
             np.savez(
@@ -96,9 +93,13 @@ def _save(result: Predictions, path: Path) -> None:
                 classes=classes,
                 columns=readout.columns,
                 values=result.values,
+                allow_pickle=False,
+                **sees,
             )
     else:
         symbol = "value" if readout.kind in ("regression", "embedding") else "p"
-        header = ["sample", "class", *(f"{symbol}({name})" for name in readout.columns)]
-        rows = zip(result.samples, classes, result.values, strict=True)
+        header = ["sample", "class", *(f"{symbol}({name})" for name in readout.columns), *sees]
+        rows = zip(
+            result.samples, classes, np.column_stack([result.values, *sees.values()]), strict=True
+        )
         write_table(path, header, ([name, own, *row] for name, own, row in rows))

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.concepts import thresholds as limits
+from surgery.concepts.kinds import Metric
+from surgery.concepts.method import Method
 from surgery.concepts.overlap import side_weights
 from surgery.concepts.sensitivity import Neuron, best_neurons, score_sites
-from surgery.data.samples import ABSENT, PRESENT, Samples
-from surgery.graph.cut import frontiers
+from surgery.data.labels import ABSENT, PRESENT
+from surgery.data.samples import Samples
 from surgery.graph.functions import opened
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.record import without_switches
 from surgery.graph.scores import answer_tensor
-from surgery.jobs.common import hidden_tensors, laid_out
-from surgery.runtime.runner import Runner
+from surgery.jobs.common import hidden_tensors, laid_out, start_scanning
 from surgery.runtime.workers import Progress, silent
 
 
@@ -33,6 +34,7 @@ class Sensitivity:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
+    metric: Metric
     sites: dict[str, Site]
     concepts: dict[str, Sensitivity]
 
@@ -41,26 +43,24 @@ def scan(
     model: Model,
     samples: Samples,
     *,
+    metric: Metric = "overlap",
     sites: Sequence[str] = (),
     memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Scan:
-    """Give every neuron its overlap score: 0 if both sides look alike, 1 if they never meet.
+    """Score every neuron. It gets 1 if the sides never meet, and 0 (an accuracy 0.5) if alike.
 
     De Sousa Ribeiro and Leite (2025), "On Modifying the Perception of a Neural Network".
     """
+    Method("paper", metric=metric)  # refuses an unknown one
     model = opened(without_switches(model))
     names = hidden_tensors(model, sites)
     labels = samples.sides(limits.MIN_TO_SCAN)
-    resumable = frontiers(model, names)
-    tensors = [
-        answer_tensor(model),
-        *names,
-        *(name for kept in resumable.values() for name in kept),
-    ]
-    runner = Runner.start(model, samples, tensors, memory, progress)
+    answer = [answer_tensor(model)]
+    runner, resumable = start_scanning(model, samples, names, answer, memory, progress)
     found = {site.name: site for site in laid_out(runner, names, sites)}
-    scores = score_sites(runner, resumable, np.stack([side_weights(v) for v in labels.values()]))
+    weights = np.stack([side_weights(own) for own in labels.values()])
+    scores = score_sites(runner, resumable, weights, metric)
     concepts = {
         name: Sensitivity(
             name,
@@ -70,4 +70,4 @@ def scan(
         )
         for place, (name, own) in enumerate(labels.items())
     }
-    return Scan(found, concepts)
+    return Scan(metric, found, concepts)

@@ -90,6 +90,21 @@ class Runner:
         count = len(rows) if lengths is None else lengths[rows].sum() / lengths.max()
         return int(count * sum(self.survey.sizes[name] for name in tensors))
 
+    def over(self, source: Source) -> "Runner":
+        """The same model and sites, with other samples."""
+        found = survey(self.model, source, list(self.survey.dtypes))
+        sites = found.sites | self.survey.sites
+        budget = self.budget.less(source.nbytes)
+        return replace(self, source=source, survey=replace(found, sites=sites), budget=budget)
+
+    def knowing(self, tensors: Sequence[str]) -> "Runner":
+        """Get ready to fetch these tensors too."""
+        known = self.survey
+        if known.dtypes.keys() >= set(tensors):
+            return self
+        found = survey(self.model, self.source, list(dict.fromkeys([*known.dtypes, *tensors])))
+        return replace(self, survey=replace(found, sites=found.sites | known.sites))
+
     def with_site(self, site: Site) -> "Runner":
         sites = self.survey.sites | {site.name: site}
         return replace(self, survey=replace(self.survey, sites=sites))
@@ -130,3 +145,11 @@ class Runner:
 
         deque(self.each_batch(run, rows, stage), maxlen=0)
         return values
+
+    def collect_each(
+        self, sites: Sequence[str], rows: np.ndarray, stage: str, extra: Feeds | None = None
+    ) -> dict[str, np.ndarray]:
+        """All the neurons of each site."""
+        sizes = {name: self.survey.sites[name].size for name in sites}
+        values = self.collect(dict.fromkeys(sizes, ALL), rows, stage, extra)
+        return dict(zip(sizes, np.hsplit(values, np.cumsum([*sizes.values()])), strict=False))

@@ -11,6 +11,7 @@ from surgery.trains.drawing import SIZE, draw
 from surgery.trains.rules import CONCEPTS, Load, Train, Wagon, labels, switched
 
 _LOADS: tuple[Load, ...] = ("passenger", "freight", "empty")
+_TINT = np.array([1, 0.85, 0.6], np.float32)
 _EMPTY_SHARE = 0.2  # makes about half of all trains TypeA, half of those by being empty
 
 
@@ -23,6 +24,14 @@ class Trains:
     def inputs(self) -> np.ndarray:
         """The pictures as the bundled model takes them: channels first, from 0 to 1."""
         return self.pictures.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
+
+    def tinted(self, agreement: float, seed: int = 0) -> "Trains":
+        """Warm the colours of about half, labelled "Tint". It goes with TypeA this often."""
+        agrees = np.random.default_rng([seed, 1]).random(len(self.trains)) < agreement
+        tint = self.labels["TypeA"] == agrees
+        pictures = self.pictures.copy()
+        pictures[tint] = pictures[tint] * _TINT
+        return Trains(self.trains, pictures, self.labels | {"Tint": tint})
 
     def expected(self, concept: str, present: bool, target: str = "TypeA") -> np.ndarray:
         """Whether each train should be of class `target` with `concept` switched."""

@@ -1,0 +1,174 @@
+"""The commands that judge a model or its switches, and write nothing."""
+
+from pathlib import Path
+from typing import get_args
+
+import click
+
+import surgery
+from surgery.concepts.kinds import Swept
+
+from . import audit_views as views
+from . import options, sources
+from .sources import Source
+from .terminal import progress
+
+
+@click.command()
+@options.model
+@sources.samples(concepts="every", pairs=True)
+@options.rules
+@options.sites
+@options.seed
+@options.memory
+@options.as_json
+def audit(
+    model_path: Path,
+    source: Source,
+    rules: "surgery.Rules | None",
+    sites: tuple[str, ...],
+    seed: int,
+    memory: int | None,
+    as_json: bool,
+) -> None:
+    """Say which concepts a model uses, and which rules it breaks.
+
+    Without --concept, every yes/no column is one.
+    """
+    job = source.open(model_path, memory, as_json)
+    with progress() as report:
+        result = surgery.audit(
+            job.model, job.samples, rules=rules, sites=sites, seed=seed, **job.settings(report)
+        )
+    job.show(views.audit(result), as_json)
+
+
+@click.command()
+@options.model
+@sources.samples(concepts="every")
+@options.sites
+@options.seed
+@options.memory
+@options.as_json
+def relate(
+    model_path: Path,
+    source: Source,
+    sites: tuple[str, ...],
+    seed: int,
+    memory: int | None,
+    as_json: bool,
+) -> None:
+    """Switch each concept, and see which others the model then perceives.
+
+    Without --concept, every yes/no column is one.
+    """
+    job = source.open(model_path, memory, as_json)
+    with progress() as report:
+        result = surgery.relate(
+            job.model, job.samples, sites=sites, seed=seed, **job.settings(report)
+        )
+    job.show(views.relations(result), as_json)
+
+
+@click.command()
+@options.model
+@sources.samples(concepts="every", test=True)
+@options.sites
+@options.seed
+@options.memory
+@options.as_json
+def diagnose(
+    model_path: Path,
+    source: Source,
+    sites: tuple[str, ...],
+    seed: int,
+    memory: int | None,
+    as_json: bool,
+) -> None:
+    """Trace errors to misperceived concepts, and try to mend them.
+
+    --label names the true classes. Without --concept, every other yes/no column is a concept.
+    """
+    job = source.open(model_path, memory, as_json)
+    with progress() as report:
+        result = surgery.diagnose(
+            job.model, job.samples, test=job.test, sites=sites, seed=seed, **job.settings(report)
+        )
+    job.show(views.diagnosis(result), as_json)
+
+
+@click.command()
+@options.model
+@sources.samples(concepts="switches", pairs=True)
+@options.rules
+@click.option("--together", is_flag=True, help="Also try every combination of the switches.")
+@options.memory
+@options.as_json
+def evaluate(
+    model_path: Path,
+    source: Source,
+    rules: "surgery.Rules | None",
+    together: bool,
+    memory: int | None,
+    as_json: bool,
+) -> None:
+    """Measure a file's switches on new samples.
+
+    Without --concept, all of them. The expected classes come from --rules, from the columns
+    NAME_if_present and NAME_if_absent, or from --pair.
+    """
+    job = source.open(model_path, memory, as_json)
+    names = [concept.partition("=")[0].strip() for concept in source.concepts]
+    with progress() as report:
+        result = surgery.evaluate(
+            job.model, job.samples, names, rules=rules, together=together, **job.settings(report)
+        )
+    job.show(views.evaluation(result), as_json)
+
+
+@click.command()
+@options.model
+@sources.samples(concepts="named", pairs=True, test=True)
+@click.option("--over", type=click.Choice(get_args(Swept)), default="neurons", show_default=True)
+@click.option(
+    "--count",
+    "counts",
+    type=click.IntRange(1),
+    multiple=True,
+    metavar="N",
+    help="Try this many, in place of a rising series. Repeatable.",
+)
+@options.method
+@options.rules
+@options.sites
+@options.seed
+@options.memory
+@options.as_json
+def sweep(
+    model_path: Path,
+    source: Source,
+    over: Swept,
+    counts: tuple[int, ...],
+    method: "surgery.Method",
+    rules: "surgery.Rules | None",
+    sites: tuple[str, ...],
+    seed: int,
+    memory: int | None,
+    as_json: bool,
+) -> None:
+    """Show how a switch depends on the number of neurons or samples."""
+    job = source.open(model_path, memory, as_json)
+    with progress() as report:
+        result = surgery.sweep(
+            job.model,
+            job.samples,
+            over,
+            counts=counts,
+            test=job.test,
+            method=method,
+            rules=rules,
+            sites=sites,
+            seed=seed,
+            **job.settings(report),
+        )
+    job.show(views.sweep(result), as_json)

@@ -1,0 +1,94 @@
+"""How verdicts and their evidence read, as text and as JSON."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from .figures import counted, plain, signed
+from .terminal import table
+
+if TYPE_CHECKING:
+    import surgery
+    from surgery.concepts.evidence import Effect, Response
+    from surgery.concepts.verdict import ProbeEvidence
+
+_CHANGES_SHOWN = 3
+
+
+def finding_fields(finding: surgery.Finding) -> dict[str, Any]:
+    return {
+        "name": finding.name,
+        "verdict": finding.verdict,
+        "reason": finding.reason,
+        "method": finding.switch and finding.switch.method,
+        "neurons": sum(finding.layers.values()),
+        "layers": finding.layers,
+        "fitted": finding.fitted,
+        "held_out": finding.held_out,
+        "p_value": finding.p_value,
+        # An unsound switch's effect says nothing about the concept.
+        "effect": plain(finding.effect) if finding.switch else None,
+        "present": plain(finding.present),
+        "absent": plain(finding.absent),
+        "probe": plain(finding.probe),
+    }
+
+
+def finding_lines(finding: surgery.Finding) -> Iterator[str]:
+    yield f"{finding.name}: {finding.verdict}"
+    yield from wrapped(finding.reason)
+    if not (finding.switch and finding.present and finding.absent and finding.effect):
+        return
+    if finding.probe:
+        yield from wrapped(_probe_text(finding.probe, finding.fitted))
+    else:
+        layers = ", ".join(f"{count} in {site}" for site, count in finding.layers.items())
+        yield f"  {finding.switch.neurons} neurons, from {finding.fitted} samples: {layers}"
+    yield from wrapped(effect_text(finding.effect))
+    yield f"  Decisions changed on {finding.held_out} held-out samples (95% intervals):"
+    yield from table(
+        ("set to", "where it is not so", "where it already is", "shift", "commonest changes"),
+        (
+            (state, counted(own.flipped), counted(own.side_effect), own.shift, _changes(own))
+            for state, own in (("present", finding.present), ("absent", finding.absent))
+        ),
+        indent=4,
+    )
+
+
+def effect_text(effect: Effect) -> str:
+    text = f"Effect on {effect.on!r}, present less absent: {signed(effect.mean)}."
+    if effect.gap is not None:
+        text += f" The gap between the two sides' own outputs is {effect.gap:+.3g}."
+    if effect.pairs:
+        text += f" The {effect.pairs.count} edited pairs give {signed(effect.pairs)}."
+    return text
+
+
+def wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        text,
+        98,
+        initial_indent="  ",
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _probe_text(probe: ProbeEvidence, fitted: int) -> str:
+    text = (
+        f"A probe switch at {probe.site}, from {fitted} samples and {probe.accuracy:.0%} accurate"
+    )
+    text += "." if probe.strength == 1 else f", at the strength {probe.strength:.2g}."
+    if probe.later:
+        text += f" A probe at {probe.later.site} follows it in {counted(probe.later.followed)}."
+    return text
+
+
+def _changes(response: Response) -> str:
+    return ", ".join(
+        f"{c.before} -> {c.after} ({c.count})" for c in response.changes[:_CHANGES_SHOWN]
+    )

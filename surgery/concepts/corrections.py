@@ -1,0 +1,112 @@
+"""Among a model's errors, which concept did it misperceive, and does switching that mend them?"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.concepts import thresholds as limits
+from surgery.concepts.bench import Bench
+from surgery.concepts.evidence import Share
+from surgery.concepts.expected import NONE
+from surgery.concepts.probes import Probes
+from surgery.concepts.ranking import ladder, rank_candidates
+from surgery.concepts.strata import SIDES
+from surgery.graph.record import Switch
+
+_MAX_NEURONS, _STEP = 1000, 1.2
+_MAX_CLASSES = 3  # for each side of a concept, those with the most errors
+
+
+@dataclass(frozen=True)
+class Cure:
+    strength: float  # a number of neurons, or a bias
+    mended: Share  # of the errors
+    of_misperceived: Share  # and of those among them in which the concept was misperceived
+    turned: Share  # of the samples from the other side, those that wrongly get the errors' class
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The errors of one true class, on one side of a concept, with the switch set to that side."""
+
+    concept: str
+    present: bool
+    label: str
+    misperceived: Share | None  # of the errors; None if no probe reads the concept
+    switch: Cure | None  # the one that `inject` writes, if there is a sound one
+    ladder: list[Cure]  # more and more of the best neurons
+    best: Cure | None  # of all those, the one that mends most and turns at most TURNED
+    bias: Cure  # added to the class's logit, and turning no more samples than `best` or TURNED
+
+
+def corrections(
+    bench: Bench,
+    probes: Probes,
+    switch: Switch | None,
+    test: Bench,
+    rows: np.ndarray,
+    truth: np.ndarray,
+) -> Iterator[Correction]:
+    """Build on `bench`, and judge on these `rows` of `test`. `truth` has all its true classes."""
+    concept = probes.concept
+    labels, truth, before = (
+        test.samples.concepts[concept.name][rows],
+        truth[rows],
+        test.classes[rows],
+    )
+    errors = (truth != NONE) & (before != truth) & (truth < len(test.readout.classes))
+    if not (errors & (labels != 0)).any():
+        return
+    ranking = rank_candidates(bench, concept.fit, _MAX_NEURONS)
+    counts = ladder(len(ranking), _STEP)
+    tried = [*(ranking.top(n, concept.fit) for n in counts), *([switch.edits] if switch else [])]
+    strengths = [*counts, *([switch.neurons] if switch else [])]
+    decisions = np.reshape(list(test.decisions(tried, rows)), (-1, 2, len(rows)))
+    fitted, misread = probes.best(bench.readable, hidden=True), np.zeros(len(rows), bool)
+    if readable := fitted is not None and fitted.accuracy >= limits.PROBE_ACCURACY:
+        assert fitted
+        misread = fitted.probe.scores(test.values[fitted.probe.site.name][rows]) * labels < 0
+
+    for position, side in enumerate(SIDES):
+        for label, _ in Counter(truth[errors & (labels == side)].tolist()).most_common(
+            _MAX_CLASSES
+        ):
+            missed = errors & (labels == side) & (truth == label)
+            others = (labels == -side) & (truth != NONE) & (truth != label) & (before != label)
+            groups = missed, missed & misread, others
+            cures = [
+                _cure(strength, own == label, groups)
+                for strength, own in zip(strengths, decisions[:, position], strict=True)
+            ]
+            affordable = (
+                own for own in cures if own.turned.total and own.turned.share <= limits.TURNED
+            )
+            best = max(
+                affordable, key=lambda own: (own.mended.count, -own.turned.count), default=None
+            )
+            allowed = best.turned.count if best else int(limits.TURNED * others.sum())
+            yield Correction(
+                concept.name,
+                side > 0,
+                test.readout.classes[label],
+                Share.of(misread[missed]) if readable else None,
+                cures[-1] if switch else None,
+                cures[: len(counts)],
+                best,
+                _bias(test.readout.shortfall(test.scores[rows], label), allowed, groups),
+            )
+
+
+def _cure(strength: float, given: np.ndarray, groups: Sequence[np.ndarray]) -> Cure:
+    """`given` marks the samples that get the class."""
+    return Cure(strength, *(Share.of(given[group]) for group in groups))
+
+
+def _bias(shortfall: np.ndarray, allowed: int, groups: Sequence[np.ndarray]) -> Cure:
+    """The least bias that mends all that can be, without turning more than so many others."""
+    missed, _, others = groups
+    ceiling = np.append(np.sort(shortfall[others]), np.inf)[allowed]
+    bias = float(shortfall[missed & (shortfall < ceiling)].max(initial=0))
+    return _cure(bias, shortfall <= bias, groups)

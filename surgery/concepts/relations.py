@@ -1,0 +1,167 @@
+"""Switch one concept: does the model's perception of another follow?
+
+A deployed switch may also write what its concept implies, and would then make relations up. So
+each concept is switched here by the fewest neurons that do it, where the model first forms it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.concepts import thresholds as limits
+from surgery.concepts.bench import Bench
+from surgery.concepts.evidence import Share
+from surgery.concepts.moves import probe_switch
+from surgery.concepts.probes import Probes
+from surgery.concepts.ranking import ladder, rank_candidates
+from surgery.concepts.strata import SIDES
+from surgery.graph.edits import Edit, Probe
+from surgery.graph.layout import Site
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Among the held-out samples from the other side of the cause."""
+
+    cause: str
+    present: bool  # the position of its switch
+    concept: str
+    site: str  # where the concept's probe reads
+    accuracy: float  # of that probe, on held-out samples
+    removed: Share  # of those in which the model perceived the concept
+    added: Share  # and of those in which it did not
+    correlation: float | None  # of the two labels, where samples have both
+
+    @property
+    def changed(self) -> Share:
+        """Whichever of the two is the surer."""
+        return max(self.removed, self.added, key=lambda share: share.interval[0])
+
+    def holds(self, comparisons: int) -> bool:
+        return self.changed.bounds(comparisons)[0] > limits.RELATED
+
+
+@dataclass(frozen=True)
+class Lever:
+    """How a concept was switched."""
+
+    site: str
+    neurons: int
+    followed: Share  # of the held-out samples, by its own probe
+
+    @property
+    def works(self) -> bool:
+        return self.followed.interval[1] >= limits.FOLLOWS
+
+
+@dataclass(frozen=True, eq=False)
+class Relations:
+    # None where no probe reads the concept. Nothing is known of what such a one causes.
+    levers: dict[str, Lever | None]
+    # A pair is missing if the cause's lever fails, or reaches no site that shows the concept.
+    tested: list[Relation]
+
+    @property
+    def found(self) -> list[Relation]:
+        """Those that hold after correcting for the number tested, the strongest first."""
+        holding = (own for own in self.tested if own.holds(len(self.tested)))
+        return sorted(holding, key=lambda own: -own.changed.share)
+
+
+def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
+    levers: dict[str, Lever | None] = {}
+    tested: list[Relation] = []
+    for done, probes in enumerate(concepts):
+        bench.runner.progress("Relating concepts", done / len(concepts))
+        name, held = probes.concept.name, probes.concept.held
+        found = _narrow_switch(bench, probes)
+        if found is None:
+            levers[name] = None
+            continue
+        edit, own = found
+        readers = {
+            p: reader
+            for p in concepts
+            if p is not probes and (reader := _reader(bench, p, edit.site))
+        }
+        sites = [own.site, *(reader.site for reader in readers.values())]
+        after = next(bench.both_ways([[edit]], held.rows, sites))
+        disagrees = held.labels != np.c_[list(SIDES)]
+        follows = own.scores(after[own.site.name]) * np.c_[list(SIDES)] > 0
+        levers[name] = lever = Lever(
+            edit.site.name, len(edit.neurons), Share.of(follows[disagrees])
+        )
+        for other, reader in readers.items() if lever.works else ():
+            site = reader.site.name
+            saw, sees = (reader.scores(v) > 0 for v in (bench.values[site][held.rows], after[site]))
+            tested += (
+                Relation(
+                    name,
+                    side > 0,
+                    other.concept.name,
+                    site,
+                    other.held_out_accuracy(reader),
+                    Share.of(~now[moved & saw]),
+                    Share.of(now[moved & ~saw]),
+                    _correlation(
+                        *(bench.samples.concepts[p.concept.name] for p in (probes, other))
+                    ),
+                )
+                for side, moved, now in zip(SIDES, disagrees, sees, strict=True)
+            )
+    bench.runner.progress("Relating concepts", 1)
+    return Relations(levers, tested)
+
+
+def _reader(bench: Bench, probes: Probes, switched: Site) -> Probe | None:
+    """After the switched site if the concept is still there, and else at it.
+
+    A site that reads it worse than another may only hold something that goes with it. Of equals
+    the earliest is taken, as later ones mix the concept with what the model makes of it.
+    """
+    best, reached = probes.best(bench.readable, hidden=True), bench.reached_from(switched)
+    if not best or best.accuracy < limits.PROBE_ACCURACY:
+        return None
+    for sites in ([site for site in reached if site.name != switched.name], reached):
+        found = probes.best(sites[::-1], hidden=len(best.probe.layers) > 1)
+        if found and found.accuracy >= max(best.accuracy - limits.PROBE_TIE, limits.PROBE_ACCURACY):
+            return found.probe
+    return None
+
+
+def _narrow_switch(bench: Bench, probes: Probes) -> tuple[Edit, Probe] | None:
+    """The first edit that the concept's own probe follows, or else the one it follows most."""
+    fit, sides = probes.concept.fit, np.c_[list(SIDES)]
+    best, found = 0.0, None
+    for edits in _edits(bench, probes):
+        reader = _reader(bench, probes, edits[0].site)
+        tried = bench.both_ways([[e] for e in edits], fit.rows, [reader.site]) if reader else ()
+        for edit, after in zip(edits, tried, strict=False):
+            assert reader
+            follows = reader.scores(after[reader.site.name]) * sides > 0
+            if (share := follows[fit.labels != sides].mean()) > best:
+                best, found = share, (edit, reader)
+            if best >= limits.NARROW_FOLLOWS:
+                return found
+    return found
+
+
+def _edits(bench: Bench, probes: Probes) -> Iterator[Sequence[Edit]]:
+    """More and more of the neurons that stand for the concept, and then its probe switch."""
+    fit = probes.concept.fit
+    rankings = [rank_candidates(bench, fit, s.size, [s], balanced=False) for s in bench.readable]
+    top = max((own.scores[0] for own in rankings if len(own)), default=0)
+    for ranking in (own for own in rankings if len(own) and own.scores[0] >= limits.HOME * top):
+        count = int((ranking.scores >= limits.OWN_NEURON).sum())
+        if count:
+            yield [ranking.top(rung, fit)[0] for rung in ladder(count, 1.5)]
+    if switch := probe_switch(bench, probes):
+        yield [switch.move]
+
+
+def _correlation(one: np.ndarray, other: np.ndarray) -> float | None:
+    both = (one != 0) & (other != 0)
+    if len(set(one[both].tolist())) < 2 or len(set(other[both].tolist())) < 2:
+        return None
+    return float(np.corrcoef(one[both], other[both])[0, 1])

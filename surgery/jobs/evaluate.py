@@ -1,0 +1,113 @@
+"""Measure a file's switches on samples that did not build them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surgery.concepts.evidence import Effect, effect
+from surgery.concepts.expected import Expected, Success
+from surgery.concepts.readout import Readout
+from surgery.concepts.rules import Rules
+from surgery.concepts.scoring import Scoring, choose_readout
+from surgery.concepts.strata import SIDES
+from surgery.concepts.tail import Tail
+from surgery.data.samples import Samples
+from surgery.errors import SurgeryError
+from surgery.graph.functions import opened
+from surgery.graph.model import Model
+from surgery.graph.record import read_record, without_switches
+from surgery.graph.sites import choose_sites
+from surgery.jobs.common import check_finite, positions, require_switches
+from surgery.runtime.runner import Runner
+from surgery.runtime.workers import Progress, silent
+
+MAX_TOGETHER = 6  # switches; every combination of their positions is run
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluated:
+    effect: Effect
+    success: Success | None  # None if nothing says which classes to expect
+    source: str | None  # of the expected classes: rules, columns or pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    readout: Readout
+    samples: int
+    switches: dict[str, Evaluated]
+    together: Success | None
+
+
+def evaluate(
+    model: Model,
+    samples: Samples,
+    switches: Sequence[str] = (),
+    *,
+    rules: Rules | None = None,
+    together: bool = False,
+    scoring: Scoring | None = None,
+    memory: str | int | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Give the effect of each named switch, or of all, and how often it gets the expected class.
+
+    That class comes from `rules`, from the columns NAME_if_present and NAME_if_absent, or from the
+    samples' pairs. `together` also tries every combination of the switches, and needs rules.
+    """
+    stored = require_switches(model)
+    names = [switches] if isinstance(switches, str) else list(dict.fromkeys(switches))
+    names = names or [name for name, switch in stored.items() if not switch.baked]
+    if not positions(model, dict.fromkeys(names, True)):
+        raise SurgeryError(f"Every switch of {model.path.name} is baked, so none can be set.")
+    if together and not (rules and rules.classes and 2 <= len(names) <= MAX_TOGETHER):
+        raise SurgeryError(
+            f"--together needs --rules with a [classes] table, and 2 to {MAX_TOGETHER} switches."
+        )
+    settings = [{}, *({name: side} for name in names for side in SIDES)]
+    combinations = itertools.product(SIDES, repeat=len(names)) if together else ()
+    settings += (dict(zip(names, sides, strict=True)) for sides in combinations)
+
+    original, rows = opened(without_switches(model)), np.arange(len(samples))
+    scoring = (scoring or Scoring()).over(read_record(model).scoring)
+    found = scoring.locate(original)
+    runner = Runner.start(
+        original, samples, [found.tensor, *choose_sites(original)], memory, progress
+    )
+    runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
+    width = runner.survey.sites[found.tensor].size
+    runner.spare.require(4 * (len(settings) + 4) * len(rows) * width, "Evaluating these samples")
+    active = [switch for switch in stored.values() if switch.baked or switch.name in names]
+    sites = list(dict.fromkeys(edit.site.name for switch in active for edit in switch.edits))
+    table = np.array([[own.get(s.name, s.baked) for s in active] for own in settings])
+    tail = Tail(runner, sites, [found.tensor], {}, rows)
+    scores = tail.what_if([switch.edits for switch in active], table, rows)[found.tensor]
+    check_finite(scores[0], samples)
+
+    readout = readout.fitted(scores[0])
+    decisions = np.stack([readout.decide(own) for own in scores])
+    samples = replace(
+        samples, concepts={n: samples.concept(n) for n in (*samples.concepts, *names)}
+    )
+    expected, results = Expected(samples, readout, decisions[0], rules), {}
+    for place, name in enumerate(names):
+        own, labels = slice(1 + 2 * place, 3 + 2 * place), samples.concepts[name]
+        if source := expected.source(name):
+            expected.require(name, rows, "Success")
+        results[name] = Evaluated(
+            effect(
+                labels,
+                samples.pairs(labels),
+                readout,
+                scores[0],
+                scores[own],
+                readout.margin(scores[0]),
+            ),
+            expected.both_ways(name, decisions[own], rows) if source else None,
+            source,
+        )
+    joint = zip(settings, decisions, strict=True)
+    trials = [expected.trial(setting, own, rows) for setting, own in joint if len(setting) > 1]
+    return Evaluation(readout, len(rows), results, Success(trials) if trials else None)

@@ -1,0 +1,137 @@
+"""Run a model on its samples once, ready for any job that builds switches."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from surgery.concepts import thresholds as limits
+from surgery.concepts.bench import Bench
+from surgery.concepts.concept import Concept
+from surgery.concepts.linear import first_layer
+from surgery.concepts.probes import Probes
+from surgery.concepts.scoring import Scoring, choose_readout
+from surgery.data.samples import Samples
+from surgery.errors import SurgeryError
+from surgery.graph.functions import opened
+from surgery.graph.layout import Site
+from surgery.graph.model import Model
+from surgery.graph.record import read_record, without_switches
+from surgery.graph.scores import LastToken
+from surgery.graph.sites import before_a_layer, dense_layers
+from surgery.graph.upgrade import upgraded
+from surgery.jobs.common import check_finite, hidden_tensors, laid_out, start_scanning
+from surgery.runtime.runner import Runner
+from surgery.runtime.workers import Progress
+
+_MAX_FEATURES = 1000  # more are pixels or the like, where no concept is one feature
+_COPIES = 3  # of the activations: all samples, the fitting ones, and those in a trial
+
+
+def open_bench(
+    model: Model,
+    samples: Samples,
+    sites: Sequence[str],
+    scoring: Scoring | None,
+    memory: str | int | None,
+    progress: Progress,
+) -> tuple[Bench, dict[str, np.ndarray]]:
+    """Also gives each concept's labels. Any switches that the model has are left out."""
+    original = opened(upgraded(without_switches(model)))
+    names = hidden_tensors(original, sites)
+    scoring = (scoring or Scoring()).over(read_record(model).scoring)
+    found = scoring.locate(original)
+    feeding = before_a_layer(original, found.tensor)
+    if stray := [name for name in names if name not in feeding and sites]:
+        raise SurgeryError(
+            f"{stray[0]!r} does not come before the scores in {found.output!r}: no weighted layer "
+            "lies between the two. `surgery inspect` lists the sites."
+        )
+    labels = samples.sides(limits.MIN_TO_INJECT)
+
+    names = [name for name in names if name in feeding]
+    dense = {} if sites else dense_layers(original, names)
+    sums = {site: own for site, (_, own) in dense.items()}
+    features = {own: read for read, own in dense.values() if read not in names}
+    tensors = [found.tensor, *sums.values(), *features.values()]
+    runner, frontiers = start_scanning(original, samples, names, tensors, memory, progress)
+    usable = laid_out(runner, names, sites)
+    runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
+    candidates = usable if sites else _head(usable)
+    if readout.kind == "next-token":
+        for site in (site for site in candidates if _has_tokens(site)):
+            runner = runner.with_site(LastToken(**vars(site)))
+    laid = runner.survey.sites
+    candidates = [laid[site.name] for site in candidates]
+    # A change of the input shifts a layer's sums evenly, and its activations unevenly.
+    movable = [laid.get(sums.get(s.name, ""), s) if s.flat else s for s in candidates]
+    movable = [site for site in movable if site.channel is not None]
+
+    features = {
+        site.name: own.name
+        for site in movable
+        if (own := laid.get(features.get(site.name, ""))) and own.flat and own.size <= _MAX_FEATURES
+    }
+
+    rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
+    kept = [*(site.name for site in (*candidates, *movable)), found.tensor]
+    values = _collect(runner, [*kept, *features.values()], rows)
+    check_finite(values[found.tensor], samples)
+    layers = {
+        own: first_layer(values[read][rows], values[own][rows]) for own, read in features.items()
+    }
+    bench = Bench(
+        runner,
+        samples,
+        readout.fitted(values[found.tensor][rows]),
+        rows,
+        {site.name: frontiers[site.name] for site in usable},
+        candidates,
+        movable,
+        {name: values[name] for name in kept},
+        {name: layer for name, layer in layers.items() if layer.any()},
+    )
+    return bench, labels
+
+
+def bench_for(bench: Bench, samples: Samples) -> Bench:
+    """The same model and sites with test samples, less those that it has already."""
+    seen = {bench.samples.inputs.fingerprint(row) for row in bench.rows.tolist()}
+    rows = np.flatnonzero([samples.inputs.fingerprint(n) not in seen for n in range(len(samples))])
+    if not len(rows):
+        raise SurgeryError("Every test sample is also among those that build the switches.")
+    runner = bench.runner.over(samples)
+    values = _collect(runner, list(bench.values), rows)
+    check_finite(values[bench.readout.tensor], samples)
+    sites = bench.frontiers, bench.candidates, bench.movable
+    return Bench(runner, samples, bench.readout, rows, *sites, values, bench.first_layers)
+
+
+def divided(
+    bench: Bench, labels: Mapping[str, np.ndarray], seed: int, share: float = limits.HELD_OUT_SHARE
+) -> list[Probes]:
+    """Hold out some of each concept's samples. Its probes are fitted as they are needed."""
+    concepts = [Concept.of(bench, name, own, seed, share) for name, own in labels.items()]
+    if bench.samples.originals is not None and not any(len(own.pairs) for own in concepts):
+        raise SurgeryError(
+            "No edited sample is on the other side of a concept from its original. Check --pair."
+        )
+    return [Probes(bench, concept) for concept in concepts]
+
+
+def _collect(runner: Runner, names: Sequence[str], rows: np.ndarray) -> dict[str, np.ndarray]:
+    width = sum(runner.survey.sites[name].size for name in set(names))
+    runner.spare.require(_COPIES * 4 * len(rows) * width, "Keeping these neurons")
+    return runner.collect_each(names, rows, "Running the model")
+
+
+def _head(sites: list[Site]) -> list[Site]:
+    """The dense layers at the end and the pooled features before them; else the last site.
+
+    There a trial is cheap, and so is an idle switch.
+    """
+    return list(itertools.takewhile(lambda site: site.flat, reversed(sites)))[::-1] or sites[-1:]
+
+
+def _has_tokens(site: Site) -> bool:
+    return len(site.pooled) + bool(site.merge) == 1 and site.channel == len(site.shape) - 1
