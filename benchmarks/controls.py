@@ -5,12 +5,13 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from common import report
+from cases import DRAWS
+from common import bare, outputs, report
 
 import surgery
 from surgery import trains
 
-DRAWS, SHUFFLES = 5, 100
+SHUFFLES = 100
 
 
 def skewed(drawn: trains.Trains, concept: str, per_side: int, agreement: float) -> np.ndarray:
@@ -23,17 +24,28 @@ def skewed(drawn: trains.Trains, concept: str, per_side: int, agreement: float) 
     return labels
 
 
-def verdicts(drawn: trains.Trains, concepts: dict[str, np.ndarray], out: Path) -> Counter[str]:
+def verdicts(
+    drawn: trains.Trains, concepts: dict[str, np.ndarray], out: Path
+) -> tuple[Counter[str], float]:
+    """Also the largest share of fresh trains' classes that a written switch changes."""
     model = surgery.trains_model()
     samples = surgery.from_arrays(model, {"image": drawn.inputs()}, concepts)
-    return Counter(f.verdict for f in surgery.inject(model, samples, out).concepts.values())
+    findings, changed = surgery.inject(model, samples, out).concepts.values(), [0.0]
+    for switch in (finding.switch for finding in findings if finding.switch):
+        session, feeds = bare(out), {"image": trains.generate(1000, seed=450).inputs()}
+        idle, *switched = (
+            np.concatenate(outputs(session, feeds, 16, **{switch.input: side})).argmax(axis=1)
+            for side in (0, 1, -1)
+        )
+        changed += [np.mean(own != idle) for own in switched]
+    return Counter(finding.verdict for finding in findings), max(changed)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "switched.onnx")
         for per_side in (200, 30):
-            found: Counter[str] = Counter()
+            found, worst = Counter(), 0.0
             for draw in range(DRAWS):
                 drawn = trains.generate(5 * per_side, seed=400 + draw)
                 concepts = {
@@ -41,15 +53,15 @@ def main() -> None:
                     for concept in ("LongWagon", "OpenRoofCar")
                     for agreement in (0.5, 0.85)
                 }
-                found += verdicts(drawn, concepts, out)
-            written = found["used"] + found["confounded"]
-            report(
-                f"Switches for {found.total()} idle concepts, {per_side} a side", written, most=0
-            )
+                own, changed = verdicts(drawn, concepts, out)
+                found, worst = found + own, max(worst, changed)
+            print(f"Idle concepts, {per_side} samples a side: {dict(found)}")
+            report("  used or confounded", found["used"] + found["confounded"], most=0)
+            report("  classes changed by the worst written switch, %", 100 * worst, most=1)
 
         rng = np.random.default_rng(0)
         shuffles = {str(n): rng.permutation(400) < 200 for n in range(SHUFFLES)}
-        found = verdicts(trains.generate(400, seed=500), shuffles, out)
+        found, _ = verdicts(trains.generate(400, seed=500), shuffles, out)
         report(f"Detected, of {SHUFFLES} shuffles", SHUFFLES - found["not-detected"], most=2)
 
 

@@ -4,22 +4,23 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from cases import DRAWS
 from common import bare, outputs, report, success
 
 import surgery
 from surgery import trains
 
-DRAWS, TEST_IMAGES = 5, 400
+TEST_IMAGES = 400
 TARGETS = {200: 99, 30: 97}
 
 
 def measure(model: surgery.Model, concept: str, per_side: int, draw: int, out: Path) -> float:
-    """A refused concept counts as no success at all."""
+    """Any verdict but `used` counts as no success at all."""
     drawn = trains.balanced(concept, per_side, seed=100 + draw)
     samples = surgery.from_arrays(
         model, {"image": drawn.inputs()}, {concept: drawn.labels[concept]}
     )
-    if surgery.inject(model, samples, out).refused:
+    if surgery.inject(model, samples, out).concepts[concept].verdict != "used":
         return 0
     test = trains.generate(TEST_IMAGES, seed=200 + draw)
     expected = [test.expected(concept, state) for state in (True, False)]

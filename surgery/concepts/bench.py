@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.concepts.readout import Readout
+from surgery.concepts.readout import NONE, Readout
 from surgery.concepts.strata import SIDES
 from surgery.concepts.tail import Tail, Values
 from surgery.data.samples import Samples
@@ -30,6 +30,7 @@ class Bench:
     movable: Sequence[Site]  # and where probe switches do
     values: Values  # at all of those, and the scores
     first_layers: Values  # for movable sites that come straight from features: see `first_layer`
+    truth: np.ndarray  # each sample's true class, or NONE
 
     @property
     def scores(self) -> np.ndarray:
@@ -39,6 +40,11 @@ class Bench:
     def classes(self) -> np.ndarray:
         """What the model predicts for each sample."""
         return self.readout.decide(self.scores)
+
+    @functools.cached_property
+    def errors(self) -> np.ndarray:
+        """Where that is known to be wrong."""
+        return np.asarray((self.truth != NONE) & (self.truth != self.classes))
 
     @property
     def readable(self) -> list[Site]:

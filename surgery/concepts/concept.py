@@ -8,6 +8,7 @@ import numpy as np
 from surgery.concepts import chance
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
+from surgery.concepts.readout import NONE
 from surgery.concepts.strata import SIDES, Strata
 from surgery.errors import SurgeryError
 
@@ -20,6 +21,8 @@ class Concept:
     coinciding: tuple[int, int] | None  # see `Strata.coinciding`
     pairs: np.ndarray  # (pairs, 2) rows: present, absent. Both are fitted, or both held out
     families: np.ndarray  # for every sample, a number that it shares with its edits
+    errors: np.ndarray  # for every sample, whether the model is known to get it wrong
+    confounded: bool  # it coincides with a class, and nothing in the samples tells the two apart
     seed: int
 
     @classmethod
@@ -38,7 +41,12 @@ class Concept:
             parts, families = strata.split(rng, share), np.arange(len(labels))
         else:
             parts = _split_families(name, strata, families, pairs, rng, share)
-        return cls(name, *parts, strata.coinciding(), pairs, families, seed)
+        # Predictions that follow a concept across the true classes show that it is used.
+        coinciding, known = strata.coinciding(), bench.truth[rows] != NONE
+        truly = Strata(rows, labels[rows], bench.truth[rows])[known]
+        apart = len(pairs) > 0 or (known.mean() > 0.5 and truly.mixed())
+        confounded = coinciding is not None and not apart
+        return cls(name, *parts, coinciding, pairs, families, bench.errors, confounded, seed)
 
     def rng(self) -> np.random.Generator:
         """Afresh, so that no step's result depends on which others ran."""
@@ -65,15 +73,16 @@ class Concept:
         return chance.p_value(*parts, self.rng())
 
     def clear_cases(self, part: Strata) -> np.ndarray:
-        """Where a concept coincides with a class, the few exceptions are the model's misses.
+        """The model's misses do not perceive what their label says, so cannot judge a switch.
 
-        They do not already perceive what their label says, so they cannot judge the switch.
+        True classes show them. Where a concept coincides with a class, they are the few exceptions.
         """
-        if not self.coinciding:
-            return np.ones(len(part), bool)
-        side, main = self.coinciding
-        clear: np.ndarray = (part.labels == side) == (part.classes == main)
-        return clear
+        clear: np.ndarray = ~self.errors[part.rows]
+        if self.coinciding:
+            side, main = self.coinciding
+            clear = (part.labels == side) == (part.classes == main)
+        enough = all((clear & (part.labels == side)).sum() >= limits.MIN_TO_SCAN for side in SIDES)
+        return clear if enough else np.ones(len(part), bool)
 
 
 def _split_families(

@@ -9,9 +9,9 @@ import numpy as np
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
 from surgery.concepts.evidence import Share
-from surgery.concepts.expected import NONE
 from surgery.concepts.probes import Probes
 from surgery.concepts.ranking import ladder, rank_candidates
+from surgery.concepts.readout import NONE
 from surgery.concepts.strata import SIDES
 from surgery.graph.record import Switch
 
@@ -47,16 +47,15 @@ def corrections(
     switch: Switch | None,
     test: Bench,
     rows: np.ndarray,
-    truth: np.ndarray,
 ) -> Iterator[Correction]:
-    """Build on `bench`, and judge on these `rows` of `test`. `truth` has all its true classes."""
+    """Build on `bench`, and judge on these `rows` of `test`."""
     concept = probes.concept
     labels, truth, before = (
         test.samples.concepts[concept.name][rows],
-        truth[rows],
+        test.truth[rows],
         test.classes[rows],
     )
-    errors = (truth != NONE) & (before != truth) & (truth < len(test.readout.classes))
+    errors = test.errors[rows] & (truth < len(test.readout.classes))
     if not (errors & (labels != 0)).any():
         return
     ranking = rank_candidates(bench, concept.fit, _MAX_NEURONS)

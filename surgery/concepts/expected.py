@@ -7,14 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.concepts.evidence import Share
-from surgery.concepts.readout import Readout
+from surgery.concepts.readout import NONE, Readout
 from surgery.concepts.rules import Labels, Rules, Setting, breaks
 from surgery.concepts.strata import SIDES
 from surgery.data.labels import MISSING, PRESENT, plain_word
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
-
-NONE = -1  # no class is expected
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +56,8 @@ class Expected:
             rule: self._class(rule.name, rule.place) for rule in (rules.classes if rules else ())
         }
         self._single = functools.cache(self._one_switch)
-        own = self._by_rules({}) if self._ruled else np.full(len(samples), NONE)
-        self._own = np.where(own == NONE, predicted, own)
+        self.unswitched = self._by_rules({}) if self._ruled else np.full(len(samples), NONE)
+        self._own = np.where(self.unswitched == NONE, predicted, self.unswitched)
 
     def source(self, concept: str) -> str | None:
         if self._ruled:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surgery.concepts import thresholds as limits
 from surgery.concepts.overlap import side_weights
 
 _NEWTON_STEPS = 40
@@ -18,6 +19,13 @@ def first_layer(features: np.ndarray, sums: np.ndarray) -> np.ndarray:
     steps = np.where(two, high - low, features.std(axis=0))
     scaled = (features - features.mean(axis=0))[:, steps > 0] / steps[steps > 0]
     return np.asarray(np.linalg.lstsq(scaled, sums - sums.mean(axis=0), rcond=1e-5)[0])
+
+
+def feature_direction(layer: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The shortest edit of the features that count, as a move of the sums that scores 1."""
+    own = layer @ weights
+    direction = (own * (np.abs(own) >= limits.FEATURE_SHARE * np.abs(own).max())) @ layer
+    return np.asarray(direction / max(direction @ weights, 1e-300), np.float32)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
@@ -68,7 +76,7 @@ class Basis:
             slope = points.T @ (counts * signs * wrong) - ridge * found
             step = np.linalg.solve(scaled.T @ scaled + np.diag(ridge), slope)
             found += step
-            if slope @ step < 1e-3:
+            if slope @ step < 1e-2 * penalty:
                 break
         weights = self._reading @ found[:-1, np.newaxis] / self._unit
         return weights.astype(np.float32), (found[-1] - self._mean @ weights).astype(np.float32)

@@ -8,13 +8,13 @@ import numpy as np
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
 from surgery.concepts.evidence import leading_column
-from surgery.concepts.linear import Basis
+from surgery.concepts.linear import Basis, feature_direction
 from surgery.concepts.probes import Fitted, Probes, fitting
 from surgery.concepts.strata import SIDES
 from surgery.graph.edits import Move
 
 _PAIRED_STRENGTHS = np.array([0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 1, 1.25, 1.5, 2, 3])
-_TOKEN_STRENGTHS = np.array([1, 2, 3, 4])
+_TOKEN_STRENGTHS = np.array([1, 2, 3, 4, 6])
 _TOKEN_SAMPLES = 48  # each has a whole vocabulary of scores
 
 
@@ -58,9 +58,8 @@ class _Builder:
     def __init__(self, bench: Bench, probes: Probes, fitted: Fitted) -> None:
         self._bench, self._concept, self._fitted = bench, probes.concept, fitted
         self._fit, self._values, self._folds = fitting(bench, self._concept, fitted.probe.site)
-        layer = bench.first_layers.get(fitted.probe.site.name)
-        self.basis = Basis(self._values, layer)
-        self._power = limits.COVARIANCE_POWER if layer is None else 0
+        self._layer = bench.first_layers.get(fitted.probe.site.name)
+        self.basis = Basis(self._values, self._layer)
         self.steers = bench.readout.kind == "next-token" and not len(self._concept.pairs)
 
     def move(self, without: int | None = None) -> Move:
@@ -69,7 +68,10 @@ class _Builder:
         labels = self._fit.labels * (self._folds != without)
         weights, bias = basis.fit(labels, self._fitted.penalty)
         weights, threshold = weights[:, 0], -float(bias[0])
-        direction = basis.direction(weights, self._power)
+        if self._layer is None:
+            direction = basis.direction(weights, limits.COVARIANCE_POWER)
+        else:
+            direction = feature_direction(self._layer, weights)
         if len(pairs := concept.pairs_in(concept.fit[concept.folds != without])):
             values = self._bench.values[site.name][concept.fit.rows[concept.folds != without]]
             difference = np.nan_to_num(values[pairs[:, 0]] - values[pairs[:, 1]]).mean(axis=0)

@@ -107,7 +107,7 @@ class _Trial:
         probe: ProbeEvidence | None = None,
     ) -> Outcome:
         concept, held = self._concept, self._concept.held
-        if concept.coinciding and judgement[0] == "used" and not len(concept.pairs):
+        if concept.confounded and concept.coinciding and judgement[0] == "used":
             side, main = concept.coinciding
             judgement = verdict.confounded(side, self._readout.classes[main])
         present, absent = (

@@ -10,6 +10,8 @@ from surgery.concepts.kinds import EXCLUSIVE, INDEPENDENT, Kind
 from surgery.data.labels import PRESENT, WORDS, plain_word
 from surgery.errors import SurgeryError, unknown
 
+NONE = -1  # in place of a class that is not known
+
 _TINY = 1e-7  # what float32 can tell from a probability of 1
 _ALL_SETS = 10  # labels up to which every set of them is a class
 _MAX_SETS = 20_000

@@ -32,14 +32,19 @@ class Strata:
         """The classes that the other side has, and this one does not."""
         return np.flatnonzero(self.shares(side) < limits.FOREIGN * self.shares(-side))
 
+    def mixed(self) -> bool:
+        """Whether some class has a good part of both sides."""
+        if len(set(self.labels.tolist())) < 2:
+            return False
+        return bool(np.minimum(*map(self.shares, SIDES)).max() >= limits.MIXED)
+
     def coinciding(self) -> tuple[int, int] | None:
         """A side and a class that have nearly the same samples, if there are such."""
         for side in SIDES:
             shares = self.shares(side)
             main = int(shares.argmax())
             rivals = (shares >= limits.RIVAL * shares[main]).sum() - 1
-            mixed = np.minimum(shares, self.shares(-side)).max() >= limits.MIXED
-            alone = shares[main] >= limits.MAJORITY and not rivals and not mixed
+            alone = shares[main] >= limits.MAJORITY and not rivals and not self.mixed()
             if alone and main in self.foreign(-side):
                 return side, main
         return None

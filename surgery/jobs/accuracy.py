@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surgery.concepts.expected import NONE
+from surgery.concepts.readout import NONE
 from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError

@@ -47,7 +47,7 @@ def audit(
     progress: Progress = silent,
 ) -> Audit:
     """Give each concept the verdict that `inject` would, relate them, and check the `rules`."""
-    bench, labels = open_bench(model, samples, sites, scoring, memory, progress)
+    bench, labels = open_bench(model, samples, sites, scoring, memory, progress, rules)
     concepts = divided(bench, labels, seed)
     expected = Expected(samples, bench.readout, bench.classes, rules)
     outcomes = study(bench, concepts, Method(), expected)

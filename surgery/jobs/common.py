@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from surgery.concepts.expected import NONE
-from surgery.concepts.readout import Readout
+from surgery.concepts.readout import NONE, Readout
 from surgery.data.labels import ABSENT, PRESENT
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
@@ -78,6 +77,8 @@ def positions(
 
 def true_classes(samples: Samples, readout: Readout) -> np.ndarray:
     """From the samples' `label` column, with NONE where it is empty."""
+    if not any(samples.labels):
+        return np.full(len(samples), NONE)
     if readout.kind in ("regression", "embedding"):
         raise SurgeryError(f"--label needs a classifier, and the output is read as {readout.kind}.")
     numbers = {label: readout.class_of(label) for label in sorted(set(samples.labels) - {""})}

@@ -66,7 +66,7 @@ def inject(
     """
     path, method = Path(path), method or Method()
     check_destination(model, path, (*samples.files, *([rules.path] if rules else ())))
-    bench, labels = open_bench(model, samples, sites, scoring, memory, progress)
+    bench, labels = open_bench(model, samples, sites, scoring, memory, progress, rules)
     concepts = divided(bench, labels, seed, method.held_out_share)
     outcomes = study(
         bench, concepts, method, Expected(samples, bench.readout, bench.classes, rules)

@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
 from surgery.concepts.concept import Concept
+from surgery.concepts.expected import Expected, rule_labels
 from surgery.concepts.linear import first_layer
 from surgery.concepts.probes import Probes
+from surgery.concepts.rules import Rules
 from surgery.concepts.scoring import Scoring, choose_readout
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
@@ -20,7 +23,7 @@ from surgery.graph.record import read_record, without_switches
 from surgery.graph.scores import LastToken
 from surgery.graph.sites import before_a_layer, dense_layers
 from surgery.graph.upgrade import upgraded
-from surgery.jobs.common import check_finite, hidden_tensors, laid_out, start_scanning
+from surgery.jobs.common import check_finite, hidden_tensors, laid_out, start_scanning, true_classes
 from surgery.runtime.runner import Runner
 from surgery.runtime.workers import Progress
 
@@ -35,8 +38,12 @@ def open_bench(
     scoring: Scoring | None,
     memory: str | int | None,
     progress: Progress,
+    rules: Rules | None = None,
 ) -> tuple[Bench, dict[str, np.ndarray]]:
-    """Also gives each concept's labels. Any switches that the model has are left out."""
+    """Also gives each concept's labels. `rules` can stand in for true classes.
+
+    Any switches that the model has are left out.
+    """
     original = opened(upgraded(without_switches(model)))
     names = hidden_tensors(original, sites)
     scoring = (scoring or Scoring()).over(read_record(model).scoring)
@@ -47,6 +54,8 @@ def open_bench(
             f"{stray[0]!r} does not come before the scores in {found.output!r}: no weighted layer "
             "lies between the two. `surgery inspect` lists the sites."
         )
+    if rules:
+        rule_labels(rules, samples)  # a mistake in them should not wait for the model
     labels = samples.sides(limits.MIN_TO_INJECT)
 
     names = [name for name in names if name in feeding]
@@ -80,16 +89,21 @@ def open_bench(
     layers = {
         own: first_layer(values[read][rows], values[own][rows]) for own, read in features.items()
     }
+    readout = readout.fitted(values[found.tensor][rows])
+    truth = true_classes(samples, readout)
+    if rules and not any(samples.labels):
+        truth = Expected(samples, readout, truth, rules).unswitched
     bench = Bench(
         runner,
         samples,
-        readout.fitted(values[found.tensor][rows]),
+        readout,
         rows,
         {site.name: frontiers[site.name] for site in usable},
         candidates,
         movable,
         {name: values[name] for name in kept},
         {name: layer for name, layer in layers.items() if layer.any()},
+        truth,
     )
     return bench, labels
 
@@ -103,8 +117,8 @@ def bench_for(bench: Bench, samples: Samples) -> Bench:
     runner = bench.runner.over(samples)
     values = _collect(runner, list(bench.values), rows)
     check_finite(values[bench.readout.tensor], samples)
-    sites = bench.frontiers, bench.candidates, bench.movable
-    return Bench(runner, samples, bench.readout, rows, *sites, values, bench.first_layers)
+    truth = true_classes(samples, bench.readout)
+    return replace(bench, runner=runner, samples=samples, rows=rows, values=values, truth=truth)
 
 
 def divided(

@@ -72,7 +72,7 @@ def sweep(
         raise SurgeryError(
             f"A switch needs at least {least} {over.removesuffix('s' * (least == 1))}."
         )
-    bench, labels = open_bench(model, samples, sites, scoring, memory, progress)
+    bench, labels = open_bench(model, samples, sites, scoring, memory, progress, rules)
     concepts = [own.concept for own in divided(bench, labels, seed, method.held_out_share)]
     judged = bench_for(bench, test) if test else bench
     expected = Expected(judged.samples, bench.readout, judged.classes, rules)
