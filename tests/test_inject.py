@@ -208,3 +208,39 @@ def test_intervals_are_wilsons(changed, total):
 def test_when_a_side_coincides_with_a_class(present, absent, expected):
     classes = np.repeat(np.tile(np.arange(5), 2), present + absent)
     assert Strata(np.arange(200), np.repeat([1, -1], 100), classes).coinciding() == expected
+
+
+def test_true_classes_tell_a_shortcut_from_a_confound(model, out):
+    """The model's class is just A, whatever the truth is."""
+    x, labels = two_bits_data(300)
+    x[:, 1] = -1
+
+    def verdict(truth):
+        samples = surgery.from_arrays(
+            model, {"x": x}, {"A": labels["A"]}, columns={"t": truth}, label="t"
+        )
+        return surgery.inject(model, samples, out).concepts["A"].verdict
+
+    assert verdict(labels["A"].astype(int)) == "confounded"
+    assert verdict(labels["Unseen"].astype(int)) == "used"
+
+
+def test_classes_with_codes_of_their_own_are_kept_apart_from_an_earlier_site(tmp_path, out):
+    text = """g (float[N, 4, 1, 2] x) => (float[N, 4] y) {
+        sums = Conv(x, first)
+        early = Relu(sums)
+        pairs = Conv(early, both, bias)
+        codes = Relu(pairs)
+        flat = Flatten(codes)
+        y = MatMul(flat, same)
+    }"""
+    first = np.kron(np.eye(4), [[1], [-1]]).reshape(8, 4, 1, 1)
+    both = np.zeros((4, 8, 1, 2))
+    for label in range(4):
+        both[label, [1 - label % 2, 3 - label // 2]] = 1
+    weights = {"first": first, "both": both, "bias": [-3.0] * 4, "same": 5 * np.eye(4)}
+    model, (x, labels) = build(tmp_path / "m.onnx", text, **weights), two_bits_data(300)
+    x = np.repeat((np.sign(x) + x / 10)[..., None, None], 2, axis=3)
+    result = surgery.inject(model, surgery.from_arrays(model, {"x": x}, {"A": labels["A"]}), out)
+    assert list(result.concepts["A"].layers) == ["early"]
+    np.testing.assert_array_equal(decisions(out, x, A=1), 1 + 2 * labels["B"])

@@ -93,3 +93,35 @@ def test_a_concept_that_no_line_separates_gets_a_probe_with_a_hidden_layer(tmp_p
     surgery.inject(model, samples, out, method=surgery.Method(neurons=1), probes=True)
     x = two_bits_data(seed=1)[0][:, :2].copy()
     assert ((bare(out).run(["sees_Differ"], {"x": x})[0] > 0.5) == (x[:, 0] * x[:, 1] < 0)).all()
+
+
+def test_a_tint_that_acts_in_the_first_convolution_is_switched_there(tmp_path):
+    """The last layer holds only the sum of the tint and a larger signal."""
+    text = """g (float[N, 2, 6, 6] x) => (float[N, 1] p) {
+        sums = Conv(x, same, lift)
+        maps = Relu(sums)
+        mixed = Conv(maps, both, drop)
+        pooled = ReduceMean<axes = [2, 3], keepdims = 0>(mixed)
+        logit = MatMul(pooled, one)
+        p = Sigmoid(logit)
+    }"""
+    weights = {"same": np.eye(2).reshape(2, 2, 1, 1), "both": np.ones((1, 2, 1, 1))}
+    model = build(tmp_path / "m.onnx", text, **weights, lift=[9.0, 9], drop=[-18.0], one=[[1.0]])
+    rng, tint = np.random.default_rng(0), np.arange(600) % 2 == 0
+    means = np.stack([tint - 0.5, rng.normal(0, 1, 600)], axis=1)
+    x = (means[..., None, None] + rng.normal(0, 0.3, (600, 2, 6, 6))).astype(np.float32)
+    samples, out = surgery.from_arrays(model, {"x": x}, {"Tint": tint}), tmp_path / "out.onnx"
+    finding = surgery.inject(model, samples, out).concepts["Tint"]
+    assert (finding.verdict, finding.layers) == ("used", {"sums": 2})
+
+    # A switch of single neurons in the same tensor must not disturb it.
+    other = surgery.from_arrays(model, {"x": x}, {"Bright": means[:, 1] > 0})
+    both, method = tmp_path / "both.onnx", surgery.Method(neurons=5)
+    surgery.inject(surgery.load(out), other, both, sites=["sums"], method=method)
+    for path in (
+        out,
+        both,
+        surgery.bake(surgery.load(both), tmp_path / "b.onnx", {}, required=False),
+    ):
+        (found,) = bare(path).run(None, {"x": x, "switch_Tint": np.array([1])})
+        np.testing.assert_allclose(found[:, 0], expit(means[:, 1] + 0.5), atol=0.06)

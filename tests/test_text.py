@@ -135,3 +135,29 @@ def test_a_tokenizer_is_asked_for_and_never_guessed(tmp_path):
     with pytest.raises(surgery.SurgeryError, match=r"Cannot use .* as a tokenizer"):
         texts(model, tmp_path, tokenizer=tmp_path / "config.json")
     assert len(texts(model, tmp_path, tokenizer=moved)) == len(TEXTS)
+
+
+@pytest.mark.parametrize("language", [False, True])
+def test_padding_changes_no_probe(tmp_path, language):
+    model, out = export(tmp_path / "free", language=language), tmp_path / "out.onnx"
+    how = {"sites": ["hidden"], "method": surgery.Method(neurons=2), "probes": True}
+    surgery.inject(model, texts(model, tmp_path), out, **how)
+    switched = surgery.load(out)
+    plain, filled = (surgery.run(switched, own) for own in (texts(model, tmp_path), padded(model)))
+    np.testing.assert_allclose(plain.sees["Good"], filled.sees["Good"], atol=1e-4)
+    assert plain.sees["Good"].std() > 0.01
+
+
+def test_a_language_model_is_switched_by_its_last_token(tmp_path):
+    model, out = export(tmp_path / "m", language=True), tmp_path / "out.onnx"
+    ids = IDS.copy()
+    last = (ids > 0).sum(axis=1) - 1
+    ids[np.arange(len(ids)), last], ids[:, 0] = ids[:, 0].copy(), ids[np.arange(len(ids)), last]
+    samples = padded(model, ids)
+    finding = surgery.inject(model, samples, out).concepts["Good"]
+    assert finding.switch.method == "probe" and finding.probe.accuracy == 1
+    for state, word in ((True, "good"), (False, "bad")):
+        predicted = (
+            surgery.run(surgery.load(out), samples, {"Good": state}).values[:, 1:3].argmax(1)
+        )
+        assert set(predicted + 1) == {WORDS.index(word)}

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from surgery.concepts.tail import Tail, Values
 from surgery.data.samples import Samples
 from surgery.graph.edits import Edit
 from surgery.graph.layout import Site
+from surgery.graph.sites import convolution_sums
 from surgery.graph.walk import downstream
 from surgery.runtime.runner import Runner
 
@@ -50,6 +51,25 @@ class Bench:
     def readable(self) -> list[Site]:
         """The candidates that a probe can read."""
         return [site for site in self.candidates if site.channel is not None]
+
+    @functools.cached_property
+    def with_first_maps(self) -> "Bench":
+        """With the first convolution too, if there is one, and each of its maps as its mean.
+
+        A tint can do its work there, and leave no neuron of its own for the last layers.
+        """
+        first, taken = next(iter(self.frontiers)), [site.name for site in self.candidates]
+        sums = convolution_sums(self.runner.model, first)
+        if sums is None or first in taken or not self.runner.survey.sites[first].maps:
+            return self
+        runner = self.runner.knowing([sums])
+        maps = [own for name in (sums, first) if (own := runner.survey.sites[name].maps)]
+        for site in maps:
+            runner = runner.with_site(site)
+        means = runner.collect_each([sums, first], self.rows, "Reading the first layer")
+        candidates, movable = [maps[-1], *self.candidates], [maps[0], *self.movable]
+        values = {**self.values, **means}
+        return replace(self, runner=runner, candidates=candidates, movable=movable, values=values)
 
     def reached_from(self, site: Site) -> list[Site]:
         """The readable sites that an edit at this one can change, its own included."""

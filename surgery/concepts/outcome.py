@@ -11,6 +11,7 @@ from surgery.concepts.bench import Bench
 from surgery.concepts.concept import Concept
 from surgery.concepts.evidence import Effect, Share, effect, response
 from surgery.concepts.moves import ProbeSwitch
+from surgery.concepts.overlap import side_weights
 from surgery.concepts.probes import Probes
 from surgery.concepts.strata import SIDES
 from surgery.concepts.tail import Values
@@ -56,8 +57,10 @@ def try_patches(
 def try_probe_switch(bench: Bench, probes: Probes, found: ProbeSwitch, p_value: float) -> Outcome:
     concept, site = probes.concept, found.move.site
     held, reached = concept.held, [s for s in bench.reached_from(site) if s.name != site.name]
-    # The first of those may be just the moved sums' activation, and so the least independent.
-    later = probes.best(reached[site not in bench.candidates :])
+    # The first of those may be just the moved sums' activation, and so the least independent. It
+    # will do for an edit of features, which leaves alone the others that deeper probes lean on.
+    deeper = reached[site not in bench.candidates :]
+    later = probes.best(reached[:1] if site.name in bench.first_layers else deeper)
     if not later or later.accuracy < limits.PROBE_ACCURACY:
         later = probes.best(reached)
     reads = [later.probe.site] if later else []
@@ -69,6 +72,12 @@ def try_probe_switch(bench: Bench, probes: Probes, found: ProbeSwitch, p_value: 
             evidence = replace(evidence, later=_check(bench, probes, later.probe, values))
         trial = _Trial(bench, concept, values[bench.readout.tensor])
         judgement = verdict.judge_probe(held, trial.moved, trial.effect, evidence)
+        if (
+            judgement[0] == "unused"
+            and not trial.effect.pairs
+            and site.name not in bench.first_layers
+        ):
+            judgement = verdict.unexplained(_gap(bench, concept), trial.effect.margin) or judgement
         return trial.outcome(judgement, [move], "probe", p_value, evidence)
 
     moves = [found.move, *([found.bare] if found.bare else [])]
@@ -78,6 +87,14 @@ def try_probe_switch(bench: Bench, probes: Probes, found: ProbeSwitch, p_value: 
     if full.finding.verdict == bare[0].finding.verdict == "unused":
         return bare[0]
     return full if full.finding.verdict == "unused" else refusal(concept, verdict.LEAKS, p_value)
+
+
+def _gap(bench: Bench, concept: Concept) -> float:
+    """The largest difference between the two sides' own outputs, over all of their samples."""
+    rows = np.concatenate([concept.fit.rows, concept.held.rows])
+    weights = side_weights(np.concatenate([concept.fit.labels, concept.held.labels]))
+    gaps = np.abs(weights @ bench.readout.outcomes(bench.scores[rows]))
+    return float(gaps.max() if bench.readout.target is None else gaps[bench.readout.target])
 
 
 def _check(bench: Bench, probes: Probes, probe: Probe, after: Values) -> Check:

@@ -88,6 +88,12 @@ class Probes:
         self._bench, self.concept = bench, concept
         self._fitted: dict[tuple[str, bool], Fitted] = {}
 
+    def on(self, bench: Bench) -> "Probes":
+        """For a bench with more sites. The two share what they fit."""
+        wider = Probes(bench, self.concept)
+        wider._fitted = self._fitted
+        return wider
+
     def at(self, site: Site, *, hidden: bool = False) -> Fitted:
         if (site.name, hidden) not in self._fitted:
             fit = hidden_probe if hidden else linear_probe
@@ -108,6 +114,10 @@ class Probes:
             if deeper.accuracy >= limits.PROBE_ACCURACY:
                 return deeper
         return [own for own in found if own.accuracy >= top.accuracy - limits.PROBE_TIE / 4][-1]
+
+    def readable(self) -> bool:
+        """Whether a linear probe is accurate at some candidate site."""
+        return any(self.at(site).accuracy >= limits.PROBE_ACCURACY for site in self._bench.readable)
 
     def held_out_accuracy(self, probe: Probe) -> float:
         """Both sides count equally."""

@@ -80,11 +80,13 @@ def build(bench: Bench, probes: Probes, method: Method) -> Outcome:
         return outcome
 
     def by_probe() -> Outcome:
-        found = probe_switch(bench, probes)
+        deep = bench.with_first_maps
+        own = probes.on(deep)
+        found = probe_switch(deep, own)
         if found is None:
             judgement = verdict.NEITHER if method.name == "auto" else verdict.NO_PROBE
             return refusal(concept, judgement, p_value)
-        return try_probe_switch(bench, probes, found, p_value)
+        return try_probe_switch(deep, own, found, p_value)
 
     # A probe can be fooled while the model is not, so neurons go first. But selection works on
     # predicted classes, and a language model's likeliest next token says little.

@@ -34,7 +34,7 @@ PROBE_TIE = 0.02  # a smaller difference between two accuracies is noise
 # In a hidden layer the shortest move misses part of a concept, and the covariance times it adds all
 # that goes with the concept. On income models with known effects, this power of it erred least.
 COVARIANCE_POWER = 0.25
-FEATURE_SHARE = 0.2  # of the largest weight; features with less only went with it in the samples
+FEATURE_SHARE = 0.1  # of the largest weight; features with less only went with it in the samples
 
 # Verdicts
 MIN_EFFECT = 0.03  # the 95% interval of a neuron switch's changed decisions must lie above this

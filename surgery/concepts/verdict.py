@@ -143,6 +143,16 @@ def judge_probe(held: Strata, moved: np.ndarray, effect: Effect, probe: ProbeEvi
     )
 
 
+def unexplained(gap: float, margin: float) -> Judgement | None:
+    """Unless a move edits the features, it may miss the way by which the concept acts."""
+    if gap <= margin:
+        return None
+    return _cannot_tell(
+        f"the outputs of its two sides differ by {gap:.2g}, and no switch accounts for that",
+        "Edited pairs (--pair) would settle it.",
+    )
+
+
 def overrules(probed: Finding, by_neurons: Finding) -> bool:
     """Whether a probe switch in the first layer shows that a neuron switch misstates the effect.
 

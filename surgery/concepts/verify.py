@@ -55,6 +55,9 @@ def _verify_switch(bench: Bench, written: Model, zeros: Feeds, outcome: Outcome)
         return
     taken = np.unique(np.linspace(0, len(outcome.rows) - 1, _SWITCHED_SAMPLES).astype(int))
     rows, names = outcome.rows[taken], [tensor, *(edit.site.name for edit in switch.edits)]
+    if any(name not in runner.survey.sites for name in names):
+        bench = bench.with_first_maps
+        runner = bench.runner
     session = Session(cut(written, names))
     for position, side in enumerate(SIDES):
         found = {n: np.empty((len(rows), runner.survey.sites[n].size), np.float32) for n in names}
@@ -68,7 +71,7 @@ def _verify_switch(bench: Bench, written: Model, zeros: Feeds, outcome: Outcome)
             if isinstance(edit, Patch):
                 values = np.broadcast_to(edit.values[position], (len(rows), len(edit.neurons)))
                 checks.append((own[:, edit.neurons], values, np.zeros_like(values)))
-            elif edit.site.flat:  # along tokens, only the means were kept
+            elif edit.site.flat or edit.site.maps:  # along tokens, the means do not say enough
                 idle = bench.values[edit.site.name][rows]
                 checks.append((own, edit.applied(idle, position), idle))
         if not all(_near(*check) for check in checks):

@@ -18,7 +18,7 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """A probe switch. It acts on each vector of channels, so on each token by itself.
+    """A probe switch. It acts on each token's vector by itself, but on a picture's maps as one.
 
     A vector whose score falls short of a position's gate gets (target - score) x direction added.
     """
@@ -31,7 +31,13 @@ class Move:
 
     @property
     def neurons(self) -> np.ndarray:
-        return np.arange(self.site.size)
+        return np.arange(len(self.weights))
+
+    @property
+    def layout(self) -> Site:
+        """The site, with a neuron for each channel."""
+        maps = self.site.maps
+        return maps if maps and maps.size == len(self.weights) else self.site
 
     def applied(self, vectors: np.ndarray, position: int) -> np.ndarray:
         """What the graph makes of (samples, channels), at present (0) or absent (1)."""

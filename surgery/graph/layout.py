@@ -1,7 +1,7 @@
 """Where the samples and the neurons lie in a tensor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -36,6 +36,15 @@ class Site:
         """The axis of the neurons, if they lie along only one."""
         axes = [a for a in range(len(self.shape)) if a != self.sample_axis and a not in self.pooled]
         return next((axis for axis in reversed(axes) if self.shape[axis] == self.size), None)
+
+    @property
+    def maps(self) -> "Site | None":
+        """If it is laid out as a convolution's maps are, the same with a neuron for each map."""
+        rank = len(self.shape)
+        if rank < 4 or self.sample_axis or self.merge or 1 in self.pooled:
+            return None
+        shape = (1, self.shape[1], *[1] * (rank - 2))
+        return replace(self, shape=shape, pooled=tuple(range(2, rank)))
 
     def by_sample(self, tensor: np.ndarray, count: int) -> np.ndarray:
         """View a batch of `count` with the samples on a new first axis."""

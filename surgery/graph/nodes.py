@@ -59,6 +59,10 @@ def _moved(
 ) -> tuple[str, str]:
     """For each vector, how many switches move it, and the vector plus the sum of their moves."""
     add, width = fragment.add, 2 * len(edits)
+    vectors = means = _as_float(fragment, site, tensor)
+    site = next(own.layout for own in edits if isinstance(own, Move))
+    if site == site.maps:
+        means = add("GlobalAveragePool", vectors)
     # With its signs flipped, absent works as present does.
     signs = np.array([1, -1], np.float32)
     weights, directions = np.zeros((2, width, site.size), np.float32)
@@ -72,8 +76,7 @@ def _moved(
 
     shape = tuple(width if axis == site.channel else 1 for axis in range(len(site.shape)))
     on = _like_site(fragment, replace(site, shape=shape, squeezed=False), tensor, flags)
-    vectors = _as_float(fragment, site, tensor)
-    scores = _times(fragment, site, vectors, weights.T)
+    scores = _times(fragment, site, means, weights.T)
     short = add("Cast", add("Less", scores, gates.reshape(shape)), to=onnx.TensorProto.FLOAT)
     moving = add("Mul", short, on)
     amounts = add("Mul", moving, add("Sub", targets.reshape(shape), scores))

@@ -13,7 +13,7 @@ from surgery.graph.fragment import remove
 from surgery.graph.functions import opened, outline, restore
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
-from surgery.graph.splice import splice, unsplice
+from surgery.graph.splice import splice, unsplice, widest
 
 KEY = "surgery"
 FORMAT = 1
@@ -72,8 +72,8 @@ def write_switches(original: Model, record: Record) -> Model:
         probes={probe_output(name): probe for name, probe in probes.items()},
         padding=record.padding,
     )
-    sites = {edit.site.name: edit.site for switch in switches for edit in switch.edits}
-    sites |= {probe.site.name: probe.site for probe in probes.values()}
+    parts = [*(edit for switch in switches for edit in switch.edits), *probes.values()]
+    sites = widest(part.site for part in parts)
     fields = {
         "format": FORMAT,
         "source_sha256": record.source_sha256,

@@ -62,6 +62,16 @@ def dense_layers(model: Model, sites: Sequence[str]) -> dict[str, tuple[str, str
     return found
 
 
+def convolution_sums(model: Model, site: str) -> str | None:
+    """If the site is a convolution's activation, what went into that."""
+    computed, nothing = walk.producers(model.proto.graph), onnx.NodeProto()
+    node = computed[site]
+    if node.op_type not in (*_ACTIVATIONS, "Mul"):  # SiLU is its input times a sigmoid
+        return None
+    makers = ("Conv", "BatchNormalization")
+    return next((n for n in node.input if computed.get(n, nothing).op_type in makers), None)
+
+
 def multiplies(node: onnx.NodeProto) -> bool:
     return any(part in node.op_type for part in _WEIGHTED)
 

@@ -1,6 +1,6 @@
 """Put switches into a graph, and take them out again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -10,6 +10,7 @@ from surgery.errors import SurgeryError
 from surgery.graph import nodes, walk
 from surgery.graph.edits import Edit, Probe
 from surgery.graph.fragment import ORIGINAL, Fragment, Operand, ints, remove
+from surgery.graph.layout import Site
 
 # A switch's value v picks row v * (2v + 1), which is past the end for all but 0, -1 and 1. Plain
 # indexing would accept -2. Row 2 is never picked. The columns are (present, absent).
@@ -49,7 +50,7 @@ def splice(
         count = fragment.add("Gather", fragment.add("Shape", counted[0]), ints(counted[1]))
     flags = _flags(fragment, list(switches), count)
 
-    sites = {edit.site.name: edit.site for edits in switches.values() for edit in edits}
+    sites = widest(edit.site for edits in switches.values() for edit in edits)
     for site in (sites[name] for name in sorted(sites)):
         edits = [
             next((e for e in own if e.site.name == site.name), None) for own in switches.values()
@@ -61,6 +62,11 @@ def splice(
         nodes.read(fragment, name, probe, count, padding)
         graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None]))
     return prefix
+
+
+def widest(sites: Iterable[Site]) -> dict[str, Site]:
+    """One layout for each tensor. A move's, which has a neuron for each map, follows from it."""
+    return {site.name: site for site in sorted(sites, key=lambda site: site.size)}
 
 
 def _flags(fragment: Fragment, names: list[str], count: Operand) -> str:

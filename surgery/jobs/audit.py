@@ -52,7 +52,8 @@ def audit(
     expected = Expected(samples, bench.readout, bench.classes, rules)
     outcomes = study(bench, concepts, Method(), expected)
     findings = {outcome.finding.name: outcome.finding for outcome in outcomes}
-    seen = [own for own in concepts if findings[own.concept.name].verdict != "not-detected"]
+    # A probe with a hidden layer seldom reads what no switch could move, and takes long to fit.
+    seen = [own for own in concepts if findings[own.concept.name].switch or own.readable()]
     relations = relate(bench, seen if len(seen) > 1 else [])
 
     breaches: list[Breach] = []
