@@ -11,6 +11,12 @@ import surgery
 from surgery import trains
 
 REPEATS = 3
+DEFINED = (
+    "Older=age>=45",
+    "Long=hours_per_week>=45",
+    "Private=workclass==Private",
+    "Sales=occupation==Sales",
+)
 
 
 def compare(name: str, path: Path, table: Path, concepts: list[str], out: Path, **how: str) -> None:
@@ -20,7 +26,8 @@ def compare(name: str, path: Path, table: Path, concepts: list[str], out: Path, 
     def read(names: list[str]) -> surgery.Samples:
         return surgery.read_samples(model, table, names, **how)
 
-    written = [finding.name for finding in surgery.audit(model, read(concepts)).ranked]
+    findings = zip(concepts, surgery.audit(model, read(concepts)).concepts.values(), strict=True)
+    written = [concept for concept, finding in findings if finding.switch]
     one = np.mean([seconds(lambda n=n: surgery.inject(model, read([n]), out)) for n in written])
     audits = [seconds(lambda: surgery.audit(model, read(concepts))) for _ in range(REPEATS)]
     report(f"{name}: inject, library, seconds", one)
@@ -39,11 +46,13 @@ def main() -> None:
         folder, out = surgery.demo(scratch).folder, Path(scratch, "out.onnx")
         files = folder / "trains.onnx", folder / "trains.csv"
         compare("Trains", *files, [*trains.RELEVANT, *OTHERS], out, preprocess="unit")
+        shared = data_folder()
+        files = shared / "models/adult.onnx", shared / "data/adult/concepts.csv"
+        compare("Income", *files, ["Female", "Married", "Degree", "Black", *DEFINED], out)
 
-    shared = data_folder()
     words = (shared / "models/mobilenetv2.onnx", "--samples", shared / "data/dogs/concept.csv")
     words += ("--concept", "Ridgeback", "--preprocess", "imagenet")
-    command(
+    command(  # compiles the kernel
         "scan",
         *words,
         "--metric",

@@ -150,10 +150,12 @@ def _narrow_switch(bench: Bench, probes: Probes) -> tuple[Edit, Probe] | None:
 def _edits(bench: Bench, probes: Probes) -> Iterator[Sequence[Edit]]:
     """More and more of the neurons that stand for the concept, and then its probe switch."""
     fit = probes.concept.fit
+    # Where the features can be edited instead, a neuron that holds anything else is not needed.
+    least = limits.PURE_NEURON if bench.first_layers else limits.OWN_NEURON
     rankings = [rank_candidates(bench, fit, s.size, [s], balanced=False) for s in bench.readable]
     top = max((own.scores[0] for own in rankings if len(own)), default=0)
     for ranking in (own for own in rankings if len(own) and own.scores[0] >= limits.HOME * top):
-        count = int((ranking.scores >= limits.OWN_NEURON).sum())
+        count = int((ranking.scores >= least).sum())
         if count:
             yield [ranking.top(rung, fit)[0] for rung in ladder(count, 1.5)]
     if switch := probe_switch(bench, probes):

@@ -20,6 +20,8 @@ from surgery.runtime.workers import cores, in_parallel
 # Up to _ONE_CHUNK samples are scored together, and no histogram outlives its piece. More go in
 # chunks. Neither number depends on the budget, so that the scores do not either.
 _ONE_CHUNK, _CHUNK = 512, 128
+# A sample's checkpoint is worth this much, or more in a large model. Beyond, running again is faster.
+_CHEAP_BYTES, _WEIGHTS_PER_BYTE = 0.7e6, 50
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,15 @@ def score_sites(
     budget = runner.spare.less(sum(array.nbytes for array in scores.values()))
     budget = budget.less(cores() * PIECE * BYTES_PER_NEURON)
     store = Checkpoint()
+    room = min(
+        store.room, len(rows) * max(_CHEAP_BYTES, sum(runner.model.nbytes) / _WEIGHTS_PER_BYTE)
+    )
     checkpoints = {
         name
         for name, tensors in frontiers.items()
         if runner.survey.sizes.keys() >= set(tensors)
         and not any(runner.survey.dtypes[tensor].hasobject for tensor in tensors)
-        and runner.kept_bytes(tensors, rows) <= store.room
+        and runner.kept_bytes(tensors, rows) <= room
     }
     passes = plan_passes(sites, 4 * len(chunks[0]) + kept, checkpoints, budget)
     # Rows an odd number of cache lines long do not compete for the same cache sets.

@@ -58,7 +58,7 @@ MAJORITY, RIVAL, MIXED = 0.5, 0.3, 0.1
 
 # Relations, rules and corrections
 HOME = 0.9  # a concept is first formed where a neuron has this share of its best score anywhere
-OWN_NEURON = 0.5  # a neuron with a lower overlap score stands for something else
+OWN_NEURON, PURE_NEURON = 0.5, 0.95  # overlap scores: it stands mainly, or only, for the concept
 NARROW_FOLLOWS = 0.97  # of the samples must change sides before no more neurons are added
 RELATED = 0.1  # the interval of changed perceptions must lie above what probes misread anyway
 KEEPS_RULE = 0.8  # a rule is broken if the interval of samples that follow it lies below this
