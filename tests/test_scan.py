@@ -3,6 +3,7 @@ import pytest
 from toys import build, two_bits, two_bits_samples
 
 import surgery
+from surgery import trains
 from surgery.concepts import sensitivity
 from surgery.concepts.overlap import overlap, side_weights
 
@@ -92,3 +93,17 @@ def test_default_sites_are_each_layers_end_and_never_the_scores():
     pools = ["conv2/MaxPool", "conv3/MaxPool", "pool/Flatten"]
     assert set(sites) == {*(f"{layer}/Relu" for layer in layers), *pools}
     assert sites["conv1/Relu"].shape == (1, 16, 76, 76)
+
+
+def test_checkpoints_on_disk_give_the_same_scores(monkeypatch):
+    model, drawn = surgery.trains_model(), trains.generate(60)
+    samples = surgery.from_arrays(model, {"image": drawn.inputs()}, {"A": drawn.labels["TypeA"]})
+    expected = surgery.scan(model, samples).concepts["A"].scores
+    saved, save = [], np.save
+    monkeypatch.setattr(np, "save", lambda *arguments: saved.append(save(*arguments)))
+    monkeypatch.setattr(sensitivity, "_WEIGHTS_PER_BYTE", 0.1)
+    monkeypatch.setattr("surgery.graph.model._HEAVY", 0)  # as for a large model
+    found = surgery.scan(model, samples, memory="540MB").concepts["A"].scores
+    assert saved
+    for site, scores in expected.items():
+        np.testing.assert_allclose(found[site], scores, atol=0.01)

@@ -12,7 +12,8 @@ from surgery.concepts.overlap import BYTES_PER_NEURON, Histograms
 from surgery.concepts.passes import PIECE, Pass, Piece, plan_passes
 from surgery.concepts.ranks import rank_scores
 from surgery.graph.cut import cut
-from surgery.runtime.checkpoint import Checkpoint
+from surgery.runtime.checkpoint import Checkpoint, room_on_disk
+from surgery.runtime.memory import Budget
 from surgery.runtime.runner import Runner
 from surgery.runtime.session import Session
 from surgery.runtime.workers import cores, in_parallel
@@ -20,8 +21,8 @@ from surgery.runtime.workers import cores, in_parallel
 # Up to _ONE_CHUNK samples are scored together, and no histogram outlives its piece. More go in
 # chunks. Neither number depends on the budget, so that the scores do not either.
 _ONE_CHUNK, _CHUNK = 512, 128
-# A sample's checkpoint is worth this much, or more in a large model. Beyond, running again is faster.
-_CHEAP_BYTES, _WEIGHTS_PER_BYTE = 0.7e6, 50
+# Writing a sample's checkpoint to disk beats running it again if the model is this much larger.
+_WEIGHTS_PER_BYTE = 50
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,7 @@ def score_sites(
     kept = len(weights) * BYTES_PER_NEURON if len(chunks) > 1 else 0
     budget = runner.spare.less(sum(array.nbytes for array in scores.values()))
     budget = budget.less(cores() * PIECE * BYTES_PER_NEURON)
-    store = Checkpoint()
-    room = min(
-        store.room, len(rows) * max(_CHEAP_BYTES, sum(runner.model.nbytes) / _WEIGHTS_PER_BYTE)
-    )
-    checkpoints = {
-        name
-        for name, tensors in frontiers.items()
-        if runner.survey.sizes.keys() >= set(tensors)
-        and not any(runner.survey.dtypes[tensor].hasobject for tensor in tensors)
-        and runner.kept_bytes(tensors, rows) <= room
-    }
+    store, checkpoints, budget = _checkpoints(runner, frontiers, rows, budget)
     passes = plan_passes(sites, 4 * len(chunks[0]) + kept, checkpoints, budget)
     # Rows an odd number of cache lines long do not compete for the same cache sets.
     lines = max(step.width for step in passes) // 16 + 1 | 1
@@ -78,6 +69,24 @@ def score_sites(
     for step in passes:
         scan.run(step, frontiers[step.checkpoint] if step.checkpoint else [])
     return scores
+
+
+def _checkpoints(
+    runner: Runner, frontiers: Mapping[str, list[str]], rows: np.ndarray, budget: Budget
+) -> tuple[Checkpoint, set[str], Budget]:
+    """Where to keep them, the sites at which they are worth it, and the memory that is left."""
+    dtypes = runner.survey.dtypes
+    sizes = {
+        name: runner.kept_bytes(tensors, rows)
+        for name, tensors in frontiers.items()
+        if all(tensor in dtypes and not dtypes[tensor].hasobject for tensor in tensors)
+    }
+    in_memory = budget.free / 5
+    on_disk = min(room_on_disk(), len(rows) * runner.weight_bytes / _WEIGHTS_PER_BYTE)
+    sizes = {name: size for name, size in sizes.items() if size <= max(in_memory, on_disk)}
+    largest = max(sizes.values(), default=0)
+    spills = largest > in_memory
+    return Checkpoint(on_disk=spills), set(sizes), budget if spills else budget.less(largest)
 
 
 @dataclass
@@ -102,13 +111,15 @@ class _Scan:
 
         def fill(batch: np.ndarray, chunk: np.ndarray) -> None:
             places = np.searchsorted(chunk, batch)
-            feeds = self.checkpoint.load(batch, given) if given else self.runner.feeds(batch)
+            feeds = self.checkpoint.load(int(batch[0])) if given else self.runner.feeds(batch)
             tensors = session.run(feeds)
             for site, tensor, (source, target) in zip(sites, tensors, spans, strict=False):
                 values = self.runner.neurons(site, tensor, batch)
                 self.buffer[places, target] = values[:, source]
             if saved:
-                self.checkpoint.save(batch, dict(zip(saved, tensors[len(sites) :], strict=True)))
+                self.checkpoint.save(
+                    int(batch[0]), dict(zip(saved, tensors[len(sites) :], strict=True))
+                )
 
         def score(piece: Piece, chunk: np.ndarray) -> None:
             for concept, weights in enumerate(self.weights):

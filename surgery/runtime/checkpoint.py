@@ -1,37 +1,43 @@
-"""Keep tensors from the middle of a model on disk, so that a later run can start from there."""
+"""Keep tensors from the middle of a model, so that a later run can start from there."""
 
 import shutil
-from collections.abc import Iterable
-from pathlib import Path
+import tempfile
 
 import numpy as np
 
 from surgery.files import Scratch, explained
 from surgery.runtime.session import Feeds
 
-_MAX_BYTES = 4e9  # the temporary folder may itself be in memory
+_MAX_ON_DISK = 4e9  # the temporary folder may itself be in memory
+
+
+def room_on_disk() -> float:
+    return min(_MAX_ON_DISK, shutil.disk_usage(tempfile.gettempdir()).free / 4)
 
 
 class Checkpoint:
-    """One set of tensors for each batch. Saving a batch again replaces it."""
+    """One set of tensors for each batch, by its first row. Saving a batch again replaces it."""
 
-    def __init__(self) -> None:
-        self._scratch = Scratch()
+    def __init__(self, *, on_disk: bool) -> None:
+        self._scratch = Scratch() if on_disk else None
+        self._kept: dict[int, Feeds] = {}
         self.dtypes: dict[str, np.dtype] = {}  # of the tensors saved last, in their order
-        self.room = min(_MAX_BYTES, shutil.disk_usage(self._scratch.path).free / 4)
 
-    def save(self, batch: np.ndarray, tensors: Feeds) -> None:
+    def save(self, first: int, tensors: Feeds) -> None:
         self.dtypes = {name: tensor.dtype for name, tensor in tensors.items()}
-        path = self._path(batch)
-        path.touch()
-        # Writing over the old bytes reuses their pages in the system's cache.
-        with explained("write", path), path.open("r+b") as file:
-            for tensor in tensors.values():
-                np.save(file, tensor, allow_pickle=False)
+        if not self._scratch:  # copies, or they would keep their session's memory alive
+            self._kept[first] = {name: tensor.copy() for name, tensor in tensors.items()}
+            return
+        self._kept[first] = dict.fromkeys(tensors, np.empty(0))
+        path = self._scratch.path / str(first)
+        with explained("write", path):
+            path.touch()
+            with path.open("r+b") as file:  # over the old bytes, whose pages are still cached
+                for tensor in tensors.values():
+                    np.save(file, tensor)
 
-    def load(self, batch: np.ndarray, names: Iterable[str]) -> Feeds:
-        with self._path(batch).open("rb") as file:
-            return {name: np.load(file) for name in names}
-
-    def _path(self, batch: np.ndarray) -> Path:
-        return self._scratch.path / str(batch[0])
+    def load(self, first: int) -> Feeds:
+        if not self._scratch:
+            return self._kept[first]
+        with (self._scratch.path / str(first)).open("rb") as file:
+            return {name: np.load(file) for name in self._kept[first]}

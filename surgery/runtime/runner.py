@@ -29,9 +29,7 @@ class Runner:
     source: Source
     survey: Survey
     budget: Budget
-    batch_bytes: (
-        float  # of activations. Each batch reads all the weights, so large models want more
-    )
+    weight_bytes: int
     progress: Progress = silent
 
     @classmethod
@@ -47,13 +45,15 @@ class Runner:
         weights, model = model.nbytes, with_constants(model.lightened(), source.shared)
         budget = Budget.of(memory, weights, source.nbytes)
         found = survey(model, source, list(dict.fromkeys(tensors)))
-        return cls(model, source, found, budget, max(_BATCH_BYTES, sum(weights) / 4), progress)
+        return cls(model, source, found, budget, sum(weights), progress)
 
     def batch_size(self, share: float = 1) -> int:
         """For samples of this share of the longest one's length."""
         if self.survey.alone:
             return 1
-        fitting = int(np.clip(self.batch_bytes // (share * self._sample_bytes), 1, _MAX_BATCH))
+        # Each batch reads all the weights, so a large model wants larger ones.
+        batch_bytes = max(_BATCH_BYTES, self.weight_bytes / 4)
+        fitting = int(np.clip(batch_bytes // (share * self._sample_bytes), 1, _MAX_BATCH))
         return self.survey.batching.fixed or fitting
 
     @property
