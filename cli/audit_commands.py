@@ -1,23 +1,35 @@
 """The commands that judge a model or its switches, and write nothing."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 import surgery
-from surgery.concepts.kinds import Swept
+from surgery.concepts.kinds import FailOn, Swept
 
+from . import answer_views, edit_options, options, sources
 from . import audit_views as views
-from . import options, sources
 from .sources import Source
-from .terminal import progress
+from .terminal import note, progress
+
+_FOUND, _UNSETTLED = 3, 4  # exit statuses
 
 
 @click.command()
 @options.model
 @sources.samples(concepts="every", pairs=True)
+@edit_options.edits
+@click.option(
+    "--population", type=options.PATH, metavar="FILE", help="Average the effects over these rows."
+)
 @options.rules
+@click.option(
+    "--fail-on",
+    type=click.Choice(get_args(FailOn)),
+    help="Exit with 3 if anything is used (gap: or a gap remains), and 4 if that is not settled.",
+)
+@click.option("--margin", type=float, help="The change in the output that counts as none.")
 @options.sites
 @options.seed
 @options.memory
@@ -25,22 +37,38 @@ from .terminal import progress
 def audit(
     model_path: Path,
     source: Source,
+    edits: list[Any],
+    population: Path | None,
     rules: "surgery.Rules | None",
+    fail_on: FailOn | None,
+    margin: float | None,
     sites: tuple[str, ...],
     seed: int,
     memory: int | None,
     as_json: bool,
 ) -> None:
-    """Say which concepts a model uses, and which rules it breaks.
+    """Say which concepts a model uses, and what stands in for them.
 
-    Without --concept, every yes/no column is one.
+    With no --concept and no edit, every yes/no column is a concept.
     """
-    job = source.open(model_path, memory, as_json)
+    job = source.open(model_path, memory, as_json, edited=bool(edits))
     with progress() as report:
         result = surgery.audit(
-            job.model, job.samples, rules=rules, sites=sites, seed=seed, **job.settings(report)
+            job.model,
+            job.samples,
+            edits,
+            population=source.read_population(job.model, population) if population else None,
+            margin=margin,
+            rules=rules,
+            sites=sites,
+            seed=seed,
+            **job.settings(report),
         )
-    job.show(views.audit(result), as_json)
+    gate = result.gate(fail_on) if fail_on else None
+    job.show(answer_views.audit(result, gate), as_json)
+    if gate and gate.status != "passed":
+        note(answer_views.gate_text(result, gate))
+        raise click.exceptions.Exit(_UNSETTLED if gate.status == "inconclusive" else _FOUND)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""How the results of auditing and of measuring switches read, as text and as JSON."""
+"""How the results of measuring switches, relations and corrections read, as text and as JSON."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from surgery.concepts import thresholds as limits
 from surgery.errors import listed
 
-from .figures import counted, percent, plain, readout_fields, readout_line, signed, state, succeeded
-from .finding_views import effect_text, finding_fields, finding_lines, wrapped
+from .figures import counted, percent, plain, readout_fields, readout_line, state, succeeded
+from .finding_views import effect_text, wrapped
 from .terminal import View, table
 
 if TYPE_CHECKING:
@@ -22,50 +22,6 @@ _TURNED = (
     f"applied to all. Of the cures that turn at most {limits.TURNED:.0%}, * mends most."
 )
 _EVERY = 4  # of a correction's strengths are printed
-
-
-def audit(result: surgery.Audit) -> View:
-    count = len(result.concepts)
-    effects = [(finding, finding.effect) for finding in result.ranked if finding.effect]
-
-    def fields() -> dict[str, Any]:
-        return {
-            "concepts": [finding_fields(finding) for finding in result.concepts.values()],
-            "effects": [
-                {"concept": f.name, "on": e.on, "value": e.mean.value, "gap": e.gap}
-                | {"interval": e.mean.bounds(count)}
-                for f, e in effects
-            ],
-            "relations": _relation_fields(result.relations),
-            "breaches": plain(result.breaches),
-            "unchecked": result.unchecked,
-            "scores": readout_fields(result.readout),
-        }
-
-    def lines() -> Iterator[str]:
-        yield readout_line(result.readout)
-        for finding in result.concepts.values():
-            yield from ("", *finding_lines(finding))
-        if result.relations.levers:
-            yield from ("", *_found_relations(result.relations))
-        yield from ("", f"Effects, the largest first. The intervals hold together for {count}.")
-        rows = [
-            (f.name, f.verdict, e.on, signed(e.mean, count), f"{e.gap:+.3g}") for f, e in effects
-        ]
-        rows += (
-            (f.name, f.verdict, "-", "-", "-") for f in result.concepts.values() if not f.switch
-        )
-        yield from table(("concept", "verdict", "on", "effect", "gap in the samples"), rows)
-        if result.breaches is not None:
-            yield from ("", f"Rules broken: {len(result.breaches) or 'none that were checked'}.")
-            for breach in result.breaches:
-                yield from wrapped(f"{breach.concept}: {breach.text}")
-            if result.unchecked:
-                yield from wrapped(
-                    f"Not checked, for want of a switch: {listed(result.unchecked)}."
-                )
-
-    return View(fields, lines)
 
 
 def relations(result: surgery.Relations) -> View:
@@ -87,7 +43,7 @@ def relations(result: surgery.Relations) -> View:
             for present in (True, False)
         )
         yield from table(("switch", "set to", *names), rows)
-        yield from ("", *_found_relations(result), "")
+        yield from ("", *found_relations(result), "")
         accuracies = {n: [r.accuracy for r in result.tested if r.concept == n] for n in names}
         least = {name: f"{min(own):.1%}" if own else "-" for name, own in accuracies.items()}
         yield from table(
@@ -99,16 +55,16 @@ def relations(result: surgery.Relations) -> View:
             ),
         )
 
-    return View(lambda: _relation_fields(result), lines)
+    return View(lambda: relation_fields(result), lines)
 
 
-def _relation_fields(result: surgery.Relations) -> dict[str, Any]:
+def relation_fields(result: surgery.Relations) -> dict[str, Any]:
     count = len(result.tested)
     tested = [plain(own) | {"holds": own.holds(count)} for own in result.tested]
     return {"levers": plain(result.levers), "tested": tested}
 
 
-def _found_relations(result: surgery.Relations) -> Iterator[str]:
+def found_relations(result: surgery.Relations) -> Iterator[str]:
     count, found = len(result.tested), result.found
     yield f"Relations: {len(found)} of the {count} tested hold, allowing for that many tests."
     rows = [

@@ -1,20 +1,24 @@
 """Each command parses, calls its library function and prints."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 import surgery
 from surgery.concepts.kinds import Metric
 
-from . import options, sources, views
+from . import edit_options, options, sources, views
 from .sources import Source
 from .terminal import progress, show
+
+_MAX_PAIRS = 1000  # that an edit makes for a switch
 
 
 @click.command()
 @options.model
-@sources.samples(concepts="named", pairs=True)
+@sources.samples(concepts="needed", pairs=True)
+@edit_options.edits
 @options.destination("The switched ONNX file to write.", required=True)
 @options.sites
 @options.method
@@ -27,6 +31,7 @@ from .terminal import progress, show
 def inject(
     model_path: Path,
     source: Source,
+    edits: list[Any],
     out: Path,
     sites: tuple[str, ...],
     method: "surgery.Method",
@@ -40,12 +45,22 @@ def inject(
     """Add a switch for each concept, and write a new ONNX file.
 
     A concept without a sound switch is refused with the reason, and the exit status is then 1.
+    With an edit, the switch is for what that changes, and is built from the pairs that it makes.
     """
-    job = source.open(model_path, memory, as_json)
+    if edits and (
+        edits[1:]
+        or source.pair
+        or {n.casefold() for n in source.concepts} - {edits[0].name.casefold()}
+    ):
+        raise click.UsageError(
+            "An edit makes the pairs for one switch. Inject the others after it."
+        )
+    job = source.open(model_path, memory, as_json, edited=bool(edits))
+    samples = edits[0].pairs(job.samples, _MAX_PAIRS, seed) if edits else job.samples
     with progress() as report:
         result = surgery.inject(
             job.model,
-            job.samples,
+            samples,
             out,
             sites=sites,
             method=method,

@@ -70,7 +70,7 @@ def effect_text(effect: Effect) -> str:
 def wrapped(text: str) -> list[str]:
     return textwrap.wrap(
         text,
-        98,
+        96,
         initial_indent="  ",
         subsequent_indent="  ",
         break_long_words=False,

@@ -20,8 +20,9 @@ from surgery.runtime.workers import Progress
 from .options import PATH, Command
 from .terminal import View, note, progress, show
 
-# What it means to name no concept: an error, every yes/no column, or all of a file's switches.
-Concepts = Literal["named", "every", "switches"]
+# What it means to name no concept: an error, the same unless there is an edit, every yes/no column,
+# or all of a file's switches.
+Concepts = Literal["named", "needed", "every", "switches"]
 
 _PAIR = click.option(
     "--pair", metavar="COLUMN", help="The column that names each edited row's original."
@@ -115,12 +116,17 @@ class Source:
                 "--label, --pair, --features and --tokenizer need a table, not folders."
             )
 
-    def open(self, path: Path, memory: int | None, as_json: bool) -> Job:
-        """Load it all, and say what a user should know about the samples before any result."""
+    def open(self, path: Path, memory: int | None, as_json: bool, *, edited: bool = False) -> Job:
+        """Load it all, and say what a user should know about the samples before any result.
+
+        Samples that are to be `edited` need no concept.
+        """
+        if self.unnamed == "needed" and not (self.concepts or edited):
+            raise click.UsageError("Give --concept, or an edit to make pairs with.")
         model = surgery.load(path)
         classes = read_text(self.classes).strip().splitlines() if self.classes else None
         scoring = surgery.Scoring(self.output, self.scores, self.target, self.cutoff, classes)
-        samples = self._read(model)
+        samples = self._read(model, edited)
         test = self._read_test(model, self.test) if self.test else None
         if self.classes:
             samples = replace(samples, files=(*samples.files, self.classes))
@@ -146,18 +152,21 @@ class Source:
             facts["accuracy"] = asdict(found)
         return Job(model, samples, scoring, facts, memory, test)
 
-    def _read(self, model: surgery.Model) -> surgery.Samples:
+    def _read(self, model: surgery.Model, edited: bool) -> surgery.Samples:
         if self.present and self.absent:
             return surgery.read_folders(
                 model, self.present, self.absent, self.concepts[0], preprocess=self.preprocess
             )
         assert self.samples
-        every = self.unnamed == "every" and not self.concepts
+        every = self.unnamed == "every" and not self.concepts and not edited
         # A switch needs no column of labels to be evaluated.
         named = [name for name in self.concepts if self.unnamed != "switches" or "=" in name]
         label = None if self.test else self.label
         samples = self._read_file(model, self.samples, named, label, every_concept=every)
         return self._usable(samples) if every else samples
+
+    def read_population(self, model: surgery.Model, path: Path) -> surgery.Samples:
+        return replace(self, pair=None)._read_file(model, path, [], None)
 
     def _read_test(self, model: surgery.Model, path: Path) -> surgery.Samples:
         return self._read_file(model, path, [n for n in self.concepts if "=" in n], self.label)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surgery.concepts.answer import Answer as Answer
     from surgery.concepts.method import Method as Method
     from surgery.concepts.relations import Relations as Relations
     from surgery.concepts.rules import Rules as Rules
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from surgery.concepts.scoring import Scoring as Scoring
     from surgery.concepts.verdict import Finding as Finding
     from surgery.data.arrays import from_arrays as from_arrays
+    from surgery.data.edits import Overlay as Overlay
+    from surgery.data.edits import SetColumn as SetColumn
+    from surgery.data.edits import Swap as Swap
     from surgery.data.preprocessing import Preprocessing as Preprocessing
     from surgery.data.readers import read_folders as read_folders
     from surgery.data.readers import read_samples as read_samples
@@ -47,6 +51,7 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on first use, so that `surgery --help` starts at once.
     _HOMES = {
+        "concepts.answer": "Answer",
         "concepts.method": "Method",
         "concepts.relations": "Relations",
         "concepts.rules": "Rules",
@@ -54,6 +59,7 @@ else:
         "concepts.scoring": "Scoring",
         "concepts.verdict": "Finding",
         "data.arrays": "from_arrays",
+        "data.edits": "Overlay SetColumn Swap",
         "data.preprocessing": "Preprocessing",
         "data.readers": "read_folders read_samples",
         "data.samples": "Samples",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surgery.concepts.meter import Meter
 from surgery.concepts.readout import NONE, Readout
 from surgery.concepts.strata import SIDES
 from surgery.concepts.tail import Tail, Values
@@ -75,6 +76,9 @@ class Bench:
         """The readable sites that an edit at this one can change, its own included."""
         reached = downstream(self.runner.model.proto.graph, [site.name])
         return [other for other in self.readable if other.name in reached]
+
+    def meter(self) -> Meter:
+        return Meter(self.runner, self.readout, self.readout.margin(self.scores[self.rows]))
 
     def tail(self, sites: Sequence[Site], reads: Sequence[Site] = ()) -> Tail:
         """From `sites` to the scores, and to the sites in `reads`."""

@@ -28,11 +28,7 @@ def class_breaches(
     if not rules or finding.verdict not in SOUND or outcome.scores is None:
         return
     name, moves = finding.name, finding.verdict != "unused"
-    if name in (rule.name for rule in rules.ignored):
-        if moves:
-            yield Breach(name, f"It is {finding.verdict}, and the rules say to ignore it.")
-        return
-    if not rules.classes:
+    if not rules.classes or name in (rule.name for rule in rules.ignored):
         return
     decisions = np.stack([bench.readout.decide(scores) for scores in outcome.scores])
     trials = expected.both_ways(name, decisions, outcome.rows).trials

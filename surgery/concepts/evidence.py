@@ -105,7 +105,7 @@ def effect(
     column = leading_column(moved, readout)
     size = np.abs(moved).max(axis=1) if readout.target is None else np.abs(moved[:, column])
     idle, moved = idle[:, column], moved[:, column]
-    name = (readout.classes if readout.kind == "embedding" else readout.columns)[column]
+    name = readout.outcome_names[column]
     gap = float(side_weights(labels) @ idle) if labels.min() < 0 < labels.max() else None
     found = Effect(name, Mean.of(moved), Mean.of(size), margin, gap)
     if not len(pairs):

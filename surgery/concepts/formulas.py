@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ def parse_formula(text: object) -> Formula:
     """Names joined by and, or, not and brackets. A name that is not one word goes in quotes."""
     if not isinstance(text, str) or len(text) > _MAX_LENGTH:
         raise SurgeryError(f'a formula is text of up to {_MAX_LENGTH} characters, as in "A and B"')
-    line = " ".join(text.splitlines()).strip()
+    line = re.sub(r"\s", " ", text).strip()
     try:
         with warnings.catch_warnings(action="error"):
             tree = ast.parse(line, mode="eval")

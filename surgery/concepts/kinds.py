@@ -18,4 +18,5 @@ INDEPENDENT = ("sigmoid", "multi-label", "detector")  # each column is a yes or 
 MethodName = Literal["auto", "neurons", "probe", "paper"]
 Metric = Literal["overlap", "spearman", "accuracy"]
 ValueRule = Literal["median", "mode", "probe"]
+FailOn = Literal["used", "gap"]
 Swept = Literal["neurons", "samples"]

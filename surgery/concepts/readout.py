@@ -78,6 +78,19 @@ class Readout:
             return np.asarray(np.eye(len(self.classes), dtype=np.float32)[self.decide(scores)])
         return self.values(scores)
 
+    @property
+    def outcome_names(self) -> tuple[str, ...]:
+        return self.classes if self.kind == "embedding" else self.columns
+
+    def holds(self, scores: np.ndarray) -> np.ndarray:
+        """Shaped like `outcomes`: which of them each sample's decision includes."""
+        if self.target is None and self.kind in INDEPENDENT:
+            return np.asarray(self._raw(scores) > self._threshold())
+        decided, columns = self.decide(scores)[:, np.newaxis], np.arange(len(self.outcome_names))
+        return np.asarray(
+            decided == columns if self.target is None else (decided == 1) & (columns == self.target)
+        )
+
     def margin(self, scores: np.ndarray) -> float:
         """How far an outcome may move and still count as staying.
 

@@ -63,3 +63,10 @@ NARROW_FOLLOWS = 0.97  # of the samples must change sides before no more neurons
 RELATED = 0.1  # the interval of changed perceptions must lie above what probes misread anyway
 KEEPS_RULE = 0.8  # a rule is broken if the interval of samples that follow it lies below this
 TURNED = 0.05  # of other samples: the cost at which a correction and a class bias are compared
+
+# Edits, gaps and proxies
+EXACT = 0.2  # of the margin: an edit or a gap is measured directly, so a smaller one can be told
+MIN_PAIRS = 10  # fewer say too little about the samples that were not tried
+DETERMINES = 0.99  # a column that tells a concept this often is the concept, and not a proxy for it
+PROXY_CAUTION = 10  # intervals hold for this many audits, so that 1 in 200 names a column by luck
+PROXY_SHARE = 0.1  # of the margin: a column that carries less is not worth naming

@@ -183,7 +183,8 @@ def confounded(side: int, name: str) -> Judgement:
         f"In these samples it is {state} just where the model predicts {name!r}, so the switch "
         f"acts on that class. To tell them apart, add samples of {name!r} where it is {other}, "
         f"and of other classes where it is {state}. If there are such samples already, and the "
-        "model gets them wrong, give the true classes with --label or --rules."
+        "model gets them wrong, give the true classes with --label or --rules. If it is a mark "
+        "that can be pasted on images, --overlay makes the pairs that would settle it."
     )
 
 

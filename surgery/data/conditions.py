@@ -31,6 +31,12 @@ def read_concept(table: Table, concept: str) -> tuple[str, np.ndarray]:
     return name.strip(), np.min([_compare(table, *part.groups()) for part in parts if part], axis=0)
 
 
+def defining_columns(table: Table, concept: str) -> list[str]:
+    """Those that a definition compares. A concept that is a column has none."""
+    parts = map(_COMPARISON.fullmatch, _AND.split(concept.partition("=")[2]))
+    return [] if concept in table.header else [part[1] for part in parts if part]
+
+
 def _compare(table: Table, column: str, sign: str, value: str) -> np.ndarray:
     cells = table.column(column, "column")
     try:

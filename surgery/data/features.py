@@ -1,6 +1,7 @@
 """A table's columns as model inputs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from surgery.data.arrays import ArrayInputs
 from surgery.data.labels import plain_word
 from surgery.data.numbers import read_numbers
+from surgery.data.samples import Inputs
 from surgery.data.table import Table
-from surgery.errors import SurgeryError, listed
+from surgery.errors import SurgeryError, listed, unknown
 from surgery.graph import signature, walk
 from surgery.graph.model import Model
 from surgery.graph.record import read_record
@@ -35,18 +37,81 @@ class FeatureInputs(ArrayInputs):
                 f"{len(self._features)} features were named, and the model takes {sum(widths)}."
             )
         names, arrays = iter(self._features or [port.name for port in ports]), {}
+        self._places: dict[str, tuple[signature.Port, int]] = {}
         for port, width in zip(ports, widths, strict=True):
-            read = _categories if port.dtype == "object" else _numbers
-            columns = np.stack([read(model, port, table, next(names)) for _ in range(width)], 1)
+            own = [next(names) for _ in range(width)]
+            self._places |= {name: (port, place) for place, name in enumerate(own)}
+            columns = np.stack([_read(model, port, table, name) for name in own], 1)
             arrays[port.name] = columns[:, 0] if len(port.shape or ()) == 1 else columns
         super().__init__(ports, arrays)
-        self._file = bytes(table.path.resolve())
+        self._model, self._table, self._file = model, table, bytes(table.path.resolve())
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that go into the model."""
+        return list(self._places)
+
+    def find(self, name: str) -> str:
+        matches = [own for own in self._places if own.casefold() == name.casefold()]
+        if not matches and self._table.has(name):
+            raise SurgeryError(
+                f"The model does not take {name!r}, so editing it changes no sample. To find what "
+                f"stands in for it, define a concept from it, as in --concept 'High={name}>=60'."
+            )
+        if not matches:
+            raise unknown("column", name, self._places, "the model's inputs")
+        return name if name in matches else matches[0]
+
+    def column(self, name: str) -> np.ndarray:
+        port, place = self._places[name]
+        return self._arrays[port.name].reshape(len(self._table.places), -1)[:, place]
+
+    def parse(self, name: str, cells: Sequence[str]) -> np.ndarray:
+        """Values for a column, read as its own cells are. Each must mean something to the model."""
+        port, seen = self._places[name][0], self.column(name)
+        tables = (Table(self._table.path, [name], [[cell]], ["the edit"]) for cell in cells)
+        values = np.concatenate([_read(self._model, port, table, name) for table in tables])
+        for cell, value in zip(cells, values, strict=True):
+            if port.dtype == "object" and not _known(self._model, port) and value not in seen:
+                raise unknown("value", cell, sorted(set(seen)), f"the column {name!r}")
+            if np.dtype(port.dtype).kind in "biu" and value != np.round(value):
+                raise SurgeryError(f"The model takes whole numbers for {name!r}, and not {cell}.")
+        return values
+
+    def edited(self, rows: np.ndarray, name: str, values: np.ndarray) -> Inputs:
+        """These rows, each with its own of the values in one column."""
+        return _Edited(self, rows, *self._places[name], values)
 
     def fingerprint(self, row: int) -> bytes:
         return b"%d %b" % (row, self._file)  # two people can have the same features
 
     def recipe(self) -> dict[str, Any]:
         return {"features": self._features} if self._features else {}
+
+
+@dataclass(frozen=True, eq=False)
+class _Edited(Inputs):
+    base: FeatureInputs
+    rows: np.ndarray
+    port: signature.Port
+    place: int
+    values: np.ndarray
+
+    @property
+    def nbytes(self) -> int:
+        return self.base.nbytes + self.rows.nbytes + self.values.nbytes
+
+    def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        feeds = self.base.take(self.rows[rows])  # copies
+        with np.errstate(over="ignore"):  # the scores will show it
+            feeds[self.port.name].reshape(len(rows), -1)[:, self.place] = self.values[rows]
+        return feeds
+
+    def fingerprint(self, row: int) -> bytes:
+        return b"edit %d" % row
+
+    def recipe(self) -> dict[str, Any]:
+        return self.base.recipe()
 
 
 def takes_features(ports: Sequence[signature.Port]) -> bool:
@@ -57,6 +122,10 @@ def _width(port: signature.Port, otherwise: int) -> int:
     if port.shape is not None and len(port.shape) == 1:
         return 1
     return port.shape[1] if port.shape and isinstance(port.shape[1], int) else otherwise
+
+
+def _read(model: Model, port: signature.Port, table: Table, name: str) -> np.ndarray:
+    return (_categories if port.dtype == "object" else _numbers)(model, port, table, name)
 
 
 def _numbers(model: Model, port: signature.Port, table: Table, name: str) -> np.ndarray:
@@ -75,15 +144,7 @@ def _numbers(model: Model, port: signature.Port, table: Table, name: str) -> np.
 
 def _categories(model: Model, port: signature.Port, table: Table, name: str) -> np.ndarray:
     """Spell values as the model does. An encoder would silently take "MALE" for no category."""
-    cells, graph = table.column(name, "column"), model.proto.graph
-    encoders = [node for node in graph.node if port.name in node.input]
-    known = [
-        value.decode()
-        for node in encoders
-        for attribute in node.attribute
-        if attribute.name in ("cats_strings", "keys_strings")
-        for value in attribute.strings
-    ]
+    cells, known = table.column(name, "column"), _known(model, port)
     exact, loose = set(known), {plain_word(value): value for value in known}
     spellings = {cell: loose.get(plain_word(cell), cell) for cell in set(cells) - exact}
     spelled = [spellings.get(cell, cell) for cell in cells]
@@ -93,3 +154,15 @@ def _categories(model: Model, port: signature.Port, table: Table, name: str) -> 
             f"It knows {listed(known[:8])}{', and more' * (len(known) > 8)}."
         )
     return np.array(spelled, object)
+
+
+def _known(model: Model, port: signature.Port) -> list[str]:
+    """The categories of the encoders that read this input."""
+    return [
+        value.decode()
+        for node in model.proto.graph.node
+        if port.name in node.input
+        for attribute in node.attribute
+        if attribute.name in ("cats_strings", "keys_strings")
+        for value in attribute.strings
+    ]

@@ -1,14 +1,18 @@
 """Image files as model inputs. They are decoded when needed, so memory does not grow with them."""
 
+import copy
 import hashlib
 import math
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
+from surgery.data.decoding import decode
+from surgery.data.marks import Mark
 from surgery.data.preprocessing import Preprocessing, Size
 from surgery.data.samples import Inputs
 from surgery.errors import SurgeryError
@@ -18,7 +22,6 @@ from surgery.graph.model import Model
 
 _CACHE_BYTES = 64_000_000  # of resized pictures: decoding a photograph can cost more than the model
 _CHANNEL_COUNTS = (1, 3)
-MAX_ASPECT = 200  # scaling the shorter side of a thinner strip would fill the memory
 
 
 def is_image_name(name: str) -> bool:
@@ -41,6 +44,21 @@ class ImageInputs(Inputs):
         self._check_steps()
         self._sample_bytes = math.prod(self._size) * self._channels
         self._cache: dict[int, np.ndarray] = {}
+        self._mark: Mark | None = None  # on the second half of the rows
+        self._checksums = np.empty(0, np.uint32)
+
+    def marked(self, rows: np.ndarray, mark: Mark) -> "ImageInputs":
+        """These images as they are, and then again with the mark."""
+        other = copy.copy(self)
+        other._paths, other._mark = [self._paths[row] for row in rows.tolist()] * 2, mark
+        other._cache, other._checksums = {}, np.zeros(2 * len(rows), np.uint32)
+        return other
+
+    def differ(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return np.asarray(self._checksums[rows] != self._checksums[others])
+
+    def _mark_of(self, row: int) -> Mark | None:
+        return self._mark if row >= len(self._paths) // 2 else None
 
     def _choose_size(self, height: int | str, width: int | str) -> Size:
         asked = self._steps.size
@@ -90,13 +108,20 @@ class ImageInputs(Inputs):
 
     def fingerprint(self, row: int) -> bytes:
         with explained("read the image", self._paths[row]), self._paths[row].open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+            return hashlib.file_digest(file, "sha256").digest() + b"marked" * bool(
+                self._mark_of(row)
+            )
 
     def _pixels(self, row: int) -> np.ndarray:
         pixels = self._cache.get(row)
         if pixels is None:
-            image = decode(self._paths[row]).convert("L" if self._channels == 1 else "RGB")
+            image, mark = decode(self._paths[row]), self._mark_of(row)
+            image = (mark.on(image) if mark else image).convert(
+                "L" if self._channels == 1 else "RGB"
+            )
             pixels = np.atleast_3d(np.asarray(self._steps.fit(image, self._size)))
+            if self._mark:
+                self._checksums[row] = zlib.crc32(np.ascontiguousarray(pixels).data)
             if (len(self._cache) + 1) * self._sample_bytes <= _CACHE_BYTES:
                 self._cache[row] = pixels
         return pixels
@@ -108,26 +133,3 @@ def takes_images(ports: Sequence[signature.Port]) -> bool:
         return False
     ends = (shape[1], shape[3])
     return any(end in _CHANNEL_COUNTS for end in ends) or all(isinstance(e, str) for e in ends)
-
-
-def decode(path: Path) -> Image.Image:
-    """The picture as a viewer shows it: upright, in eight bits, and on white where it is clear."""
-    try:
-        with Image.open(path) as file:
-            if max(file.size) > MAX_ASPECT * min(file.size):
-                raise ValueError(f"one side is over {MAX_ASPECT} times the other")
-            image = ImageOps.exif_transpose(file)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        unknown = isinstance(error, UnidentifiedImageError)
-        cause = "it is not in a known image format" if unknown else str(error).rstrip(".")
-        raise SurgeryError(f"Cannot read the image {path}: {cause}.") from error
-    if image.mode.startswith("I;16"):  # Pillow's own conversion clips these
-        return Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
-    if image.mode in ("I", "F"):
-        raise SurgeryError(
-            f"The image {path} has 32-bit pixels, whose range is unknown. "
-            "Save it with 8 or 16 bits, or give the samples as an .npz file."
-        )
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from surgery.data.arrays import read_arrays
-from surgery.data.conditions import read_concept
+from surgery.data.conditions import defining_columns, read_concept
 from surgery.data.features import FeatureInputs, takes_features
 from surgery.data.images import ImageInputs, is_image_name, takes_images
 from surgery.data.labels import ABSENT, PRESENT, is_concept
@@ -81,9 +81,17 @@ def read_samples(
     else:
         raise _unfit(model, "images, tokens or columns of a table")
     classes = table.column(label, "column") if label else ()
+    definitions = {n: defining_columns(table, c) for n, c in zip(labels, concepts, strict=True)}
     originals = read_originals(table, pair) if pair else None
     samples = Samples(
-        inputs, names, labels, tuple(files), classes, table=table, originals=originals
+        inputs,
+        names,
+        labels,
+        tuple(files),
+        classes,
+        table=table,
+        originals=originals,
+        definitions=definitions,
     )
     return _with_every_concept(samples, label, pair) if every_concept else samples
 

@@ -37,6 +37,10 @@ class Inputs(ABC):
         """(rows, tokens) booleans, false for padding. None if these samples have no tokens."""
         return None
 
+    def differ(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """For versions of the same samples, which have been taken: whether an edit changed them."""
+        return np.ones(len(rows), bool)
+
     def vocabulary(self) -> list[str]:
         """The text of each token, by its id."""
         return []
@@ -56,6 +60,7 @@ class Samples:
     shared: Mapping[str, np.ndarray] = field(default_factory=dict)  # inputs that no sample varies
     table: Table | None = None  # their other columns, which rules and expected classes may need
     originals: np.ndarray | None = None  # for each sample, the row it is an edit of, or its own
+    definitions: Mapping[str, Sequence[str]] = field(default_factory=dict)  # concepts' columns
 
     def __len__(self) -> int:
         return len(self.names)

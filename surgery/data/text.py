@@ -1,5 +1,6 @@
 """Text as model inputs."""
 
+import copy
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,6 +48,20 @@ class TextInputs(Inputs):
         self._pad = (self._tokenizer.padding or {}).get("pad_id", 0)
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(self._limit)
+        self._encode(columns)
+
+    def retold(self, columns: Sequence[Sequence[str]]) -> "TextInputs":
+        """Other texts, read in the same way."""
+        other = copy.copy(self)
+        other._encode(columns)
+        return other
+
+    def differ(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        pairs = zip(rows.tolist(), others.tolist(), strict=True)
+        return np.array([self.fingerprint(one) != self.fingerprint(other) for one, other in pairs])
+
+    def _encode(self, columns: Sequence[Sequence[str]]) -> None:
+        self.texts, self.truncated = columns, 0
         texts = list(columns[0]) if len(columns) == 1 else list(zip(*columns, strict=True))
         self._tokens: list[np.ndarray] = []
         for start in range(0, len(texts), 1000):  # an encoding is far larger than its ids

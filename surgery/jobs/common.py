@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from surgery.concepts.readout import NONE, Readout
+from surgery.concepts.scoring import Scoring, choose_readout
 from surgery.data.labels import ABSENT, PRESENT
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
@@ -37,6 +38,25 @@ def start_scanning(
     resumable = frontiers(model, sites)
     kept = (name for own in resumable.values() for name in own)
     return Runner.start(model, samples, [*tensors, *sites, *kept], memory, progress), resumable
+
+
+def start_answering(
+    model: Model,
+    samples: Samples,
+    scoring: Scoring,
+    extra: Sequence[str],
+    memory: str | int | None,
+    progress: Progress,
+) -> tuple[Runner, Readout]:
+    """A runner for the model's scores, and for the `extra` tensors."""
+    found = scoring.locate(model)
+    tensors = [
+        found.tensor,
+        *extra,
+        *choose_sites(model),
+    ]  # the sites tell how large a batch can be
+    runner = Runner.start(model, samples, tensors, memory, progress)
+    return choose_readout(runner, found, scoring, samples.inputs.vocabulary())
 
 
 def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list[Site]:
@@ -103,6 +123,6 @@ def _no_neurons(model: Model) -> SurgeryError:
             )
     return SurgeryError(
         f"{model.path.name} has no hidden neurons: no float tensor lies between two weighted "
-        "layers, as in a tree ensemble or a linear model. `surgery inspect` and `surgery run` "
+        "layers, as in a tree ensemble or a linear model. `surgery audit`, `inspect` and `run` "
         "still apply."
     )

@@ -10,7 +10,7 @@ from surgery.concepts.evidence import Effect, effect
 from surgery.concepts.expected import Expected, Success
 from surgery.concepts.readout import Readout
 from surgery.concepts.rules import Rules
-from surgery.concepts.scoring import Scoring, choose_readout
+from surgery.concepts.scoring import Scoring
 from surgery.concepts.strata import SIDES
 from surgery.concepts.tail import Tail
 from surgery.data.samples import Samples
@@ -18,9 +18,7 @@ from surgery.errors import SurgeryError
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import read_record, without_switches
-from surgery.graph.sites import choose_sites
-from surgery.jobs.common import check_finite, positions, require_switches
-from surgery.runtime.runner import Runner
+from surgery.jobs.common import check_finite, positions, require_switches, start_answering
 from surgery.runtime.workers import Progress, silent
 
 MAX_TOGETHER = 6  # switches; every combination of their positions is run
@@ -72,18 +70,14 @@ def evaluate(
 
     original, rows = opened(without_switches(model)), np.arange(len(samples))
     scoring = (scoring or Scoring()).over(read_record(model).scoring)
-    found = scoring.locate(original)
-    runner = Runner.start(
-        original, samples, [found.tensor, *choose_sites(original)], memory, progress
-    )
-    runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
-    width = runner.survey.sites[found.tensor].size
+    runner, readout = start_answering(original, samples, scoring, (), memory, progress)
+    width = runner.survey.sites[readout.tensor].size
     runner.spare.require(4 * (len(settings) + 4) * len(rows) * width, "Evaluating these samples")
     active = [switch for switch in stored.values() if switch.baked or switch.name in names]
     sites = list(dict.fromkeys(edit.site.name for switch in active for edit in switch.edits))
     table = np.array([[own.get(s.name, s.baked) for s in active] for own in settings])
-    tail = Tail(runner, sites, [found.tensor], {}, rows)
-    scores = tail.what_if([switch.edits for switch in active], table, rows)[found.tensor]
+    tail = Tail(runner, sites, [readout.tensor], {}, rows)
+    scores = tail.what_if([switch.edits for switch in active], table, rows)[readout.tensor]
     check_finite(scores[0], samples)
 
     readout = readout.fitted(scores[0])

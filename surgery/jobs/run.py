@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from surgery.concepts.readout import Readout
-from surgery.concepts.scoring import Scoring, choose_readout
+from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
 from surgery.data.table import write_table
 from surgery.errors import SurgeryError
@@ -15,9 +15,7 @@ from surgery.files import PathLike, check_output, staged
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import probe_output, read_record, with_defaults
-from surgery.graph.sites import choose_sites
-from surgery.jobs.common import check_finite, positions
-from surgery.runtime.runner import Runner
+from surgery.jobs.common import check_finite, positions, start_answering
 from surgery.runtime.workers import Progress, silent
 
 
@@ -62,14 +60,11 @@ def run(
     feeds = {switch.input: np.array([side]) for switch, side in positions(model, switches).items()}
 
     model, scoring = opened(with_defaults(model)), (scoring or Scoring()).over(record.scoring)
-    found = scoring.locate(model)
     probes = {name: probe_output(name) for name in record.probes}
-    tensors = [found.tensor, *probes.values()]
-    # The sites only tell how large a batch should be.
-    runner = Runner.start(model, samples, [*tensors, *choose_sites(model)], memory, progress)
-    runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
+    runner, readout = start_answering(model, samples, scoring, [*probes.values()], memory, progress)
+    tensors = [readout.tensor, *probes.values()]
     values = runner.collect_each(tensors, np.arange(len(samples)), "Running the model", feeds)
-    scores, sees = values[found.tensor], {name: values[own][:, 0] for name, own in probes.items()}
+    scores, sees = values[readout.tensor], {name: values[own][:, 0] for name, own in probes.items()}
     check_finite(scores, samples)
     readout = readout.fitted(scores, switching=False)
     result = Predictions(

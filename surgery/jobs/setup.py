@@ -10,7 +10,9 @@ from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
 from surgery.concepts.concept import Concept
 from surgery.concepts.expected import Expected, rule_labels
+from surgery.concepts.kinds import EXCLUSIVE
 from surgery.concepts.linear import first_layer
+from surgery.concepts.meter import Meter
 from surgery.concepts.probes import Probes
 from surgery.concepts.rules import Rules
 from surgery.concepts.scoring import Scoring, choose_readout
@@ -23,11 +25,19 @@ from surgery.graph.record import read_record, without_switches
 from surgery.graph.scores import LastToken
 from surgery.graph.sites import before_a_layer, dense_layers
 from surgery.graph.upgrade import upgraded
-from surgery.jobs.common import check_finite, hidden_tensors, laid_out, start_scanning, true_classes
+from surgery.jobs.common import (
+    check_finite,
+    hidden_tensors,
+    laid_out,
+    start_answering,
+    start_scanning,
+    true_classes,
+)
 from surgery.runtime.runner import Runner
 from surgery.runtime.workers import Progress
 
 _MAX_FEATURES = 1000  # more are pixels or the like, where no concept is one feature
+_SPREAD_SAMPLES = 32
 _COPIES = 3  # of the activations: all samples, the fitting ones, and those in a trial
 
 
@@ -106,6 +116,25 @@ def open_bench(
         truth,
     )
     return bench, labels
+
+
+def open_meter(
+    model: Model,
+    samples: Samples,
+    scoring: Scoring | None,
+    memory: str | int | None,
+    progress: Progress,
+) -> Meter:
+    """For a job that needs only the model's answers, and so no hidden neurons."""
+    original = opened(without_switches(model))
+    scoring = (scoring or Scoring()).over(read_record(model).scoring)
+    runner, readout = start_answering(original, samples, scoring, (), memory, progress)
+    # A few samples give the margin; a cutoff, clusters or sets of labels take more.
+    count = _SPREAD_SAMPLES if readout.kind in (*EXCLUSIVE, "sigmoid") else 10 * _SPREAD_SAMPLES
+    rows = np.sort(np.random.default_rng(0).permutation(len(samples))[:count])
+    scores = Meter(runner, readout, 0).scores(samples, rows)
+    readout = readout.fitted(scores, switching=False)
+    return Meter(runner, readout, readout.margin(scores))
 
 
 def bench_for(bench: Bench, samples: Samples) -> Bench:

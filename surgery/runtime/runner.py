@@ -134,17 +134,13 @@ class Runner:
 
         Only `rows` are filled in. `extra` is fed with every batch.
         """
-        session = Session(cut(self.model, list(picks)))
-        width = sum(np.arange(self.survey.sites[site].size)[picks[site]].size for site in picks)
-        values = np.zeros((len(self.source), width), np.float32)
+        return self.reader(picks, extra, stage)(self.source, rows, compact=False)
 
-        def run(batch: np.ndarray) -> None:
-            tensors = zip(picks, session.run({**self.feeds(batch), **(extra or {})}), strict=True)
-            parts = [self.neurons(site, t, batch)[:, picks[site]] for site, t in tensors]
-            values[batch] = np.hstack(parts)
-
-        deque(self.each_batch(run, rows, stage), maxlen=0)
-        return values
+    def reader(
+        self, picks: Mapping[str, Picked], extra: Feeds | None = None, stage: str = ""
+    ) -> "Reader":
+        """For reading the same neurons again and again, from samples like this runner's."""
+        return Reader(self, Session(cut(self.model, list(picks))), picks, extra or {}, stage)
 
     def collect_each(
         self, sites: Sequence[str], rows: np.ndarray, stage: str, extra: Feeds | None = None
@@ -153,3 +149,29 @@ class Runner:
         sizes = {name: self.survey.sites[name].size for name in sites}
         values = self.collect(dict.fromkeys(sizes, ALL), rows, stage, extra)
         return dict(zip(sizes, np.hsplit(values, np.cumsum([*sizes.values()])), strict=False))
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    runner: Runner
+    session: Session
+    picks: Mapping[str, Picked]
+    extra: Feeds
+    stage: str  # with none, no progress is reported
+
+    def __call__(self, source: Source, rows: np.ndarray, *, compact: bool = True) -> np.ndarray:
+        """A row for each of `rows`, which rise; or if not `compact`, for every sample."""
+        runner, picks = self.runner, self.picks
+        runner = replace(runner, source=source, progress=runner.progress if self.stage else silent)
+        width = sum(np.arange(runner.survey.sites[site].size)[picks[site]].size for site in picks)
+        values = np.zeros((len(rows if compact else source), width), np.float32)
+
+        def run(batch: np.ndarray) -> None:
+            tensors = zip(
+                picks, self.session.run({**runner.feeds(batch), **self.extra}), strict=True
+            )
+            parts = [runner.neurons(site, t, batch)[:, picks[site]] for site, t in tensors]
+            values[np.searchsorted(rows, batch) if compact else batch] = np.hstack(parts)
+
+        deque(runner.each_batch(run, rows, self.stage), maxlen=0)
+        return values
