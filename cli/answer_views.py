@@ -38,7 +38,7 @@ def audit(result: surgery.Audit, gate: Gate | None) -> View:
                     "concept": own.name,
                     "on": own.effect.on,
                     "value": own.effect.mean.value,
-                    "interval": own.effect.mean.bounds(count),
+                    "interval": plain(own.effect.mean.bounds(count)),
                 }
                 for own in result.ranked
                 if own.effect

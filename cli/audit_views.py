@@ -21,7 +21,7 @@ _TURNED = (
     "Turned: samples from the concept's other side that would wrongly get the class, were the cure "
     f"applied to all. Of the cures that turn at most {limits.TURNED:.0%}, * mends most."
 )
-_EVERY = 4  # of a correction's strengths are printed
+_EVERY = 8  # of a correction's strengths are printed
 
 
 def relations(result: surgery.Relations) -> View:
@@ -169,7 +169,9 @@ def diagnosis(result: surgery.Diagnosis) -> View:
 
     def lines() -> Iterator[str]:
         yield readout_line(result.readout)
-        yield f"The model gets {result.errors.count} of {result.errors.total} samples wrong."
+        kind = "held-out" if result.left_out is None else "test"
+        errors = result.errors
+        yield f"The model gets {errors.count} of the {errors.total} {kind} samples wrong."
         if result.left_out:
             yield f"{result.left_out} more test samples built the switches, and are left out."
         for correction in result.corrections:

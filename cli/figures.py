@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ def plain(value: Any) -> Any:
         names = [*(f.name for f in fields(value)), *(n for n in _DERIVED if hasattr(value, n))]
         empty = getattr(value, "total", 1) == 0
         return {n: None if empty and n in _DERIVED else plain(getattr(value, n)) for n in names}
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
     if isinstance(value, dict):
         return {name: plain(own) for name, own in value.items()}
     return [plain(own) for own in value] if isinstance(value, list | tuple) else value
@@ -28,7 +31,8 @@ def counted(share: Share | None, comparisons: int = 1) -> str:
     if not share or not share.total:
         return "-"
     low, high = share.bounds(comparisons)
-    return f"{share.count} of {share.total} ({100 * low:.0f}-{high:.0%})"
+    digits = int(high - low < 0.02)
+    return f"{share.count} of {share.total} ({100 * low:.{digits}f}-{high:.{digits}%})"
 
 
 def percent(share: Share | None) -> str:
@@ -37,6 +41,8 @@ def percent(share: Share | None) -> str:
 
 def signed(mean: Mean, comparisons: int = 1) -> str:
     low, high = mean.bounds(comparisons)
+    if mean.count < 2:
+        return f"{mean.value:+.3g}"
     style = "+.3f" if 0.005 < max(-low, high) < 100 else "+.3g"
     return f"{mean.value:{style}} ({low:{style}} to {high:{style}})"
 

@@ -154,3 +154,33 @@ def test_each_command_prints_a_table_or_json(cli, folder, command, phrase):
     words = [*command.split(), "--samples", "samples.npz"]
     assert phrase in cli(*words).stdout
     assert json.loads(cli(*words, "--json").stdout, parse_constant=pytest.fail)
+
+
+def test_features_that_share_neurons_are_not_related(tmp_path):
+    text = """g (float[N, 2] x) => (float[N, 2] y) {
+        sums = Gemm(x, mixing, lift)
+        hidden = Relu(sums)
+        y = MatMul(hidden, mixing)
+    }"""
+    model = build(tmp_path / "m.onnx", text, mixing=[[1.0, 3], [0, 1]], lift=[9.0, 9])
+    x = two_bits_data(300)[0][:, :2]
+    result = surgery.relate(
+        model, surgery.from_arrays(model, {"x": x}, dict(zip("AC", x.T > 0, strict=True)))
+    )
+    assert len(result.tested) == 4 and not result.found
+
+
+def test_a_model_that_follows_its_rules_breaks_none(tmp_path):
+    model, x = chain(tmp_path / "m.onnx", "and", True), two_bits_data(400)[0][:, :3]
+    a, c, _ = x.T > 0
+    (tmp_path / "r.toml").write_text('[define]\nB = "A and C"\n[classes]\n1 = "B"')
+    samples = surgery.from_arrays(model, {"x": x}, {"A": a, "B": a & c}, columns={"C": c})
+    assert (
+        surgery.audit(model, samples, rules=surgery.read_rules(tmp_path / "r.toml")).breaches == []
+    )
+
+
+def test_a_rule_must_spell_a_concept_as_it_is_called(cli, folder):
+    (folder / "rules.toml").write_text('ignore = ["a"]')
+    result = cli("audit", "model.onnx", "--samples", "samples.npz", "--rules", "rules.toml")
+    assert result.exit_code == 1 and "write 'A'" in result.stderr

@@ -144,5 +144,5 @@ def test_a_sweep_over_samples_is_judged_on_test_samples_that_did_not_build_it(mo
     assert [(s.success.share, s.flipped.total) for s in steps] == [(1, 50)] * len(steps)
     with pytest.raises(surgery.SurgeryError, match="Every test sample is also"):
         surgery.sweep(model, samples, test=samples)
-    with pytest.raises(surgery.SurgeryError, match="not of 500"):
+    with pytest.raises(surgery.SurgeryError, match="needs 250 on each side"):
         surgery.sweep(model, samples, "samples", counts=[500])

@@ -93,7 +93,7 @@ def test_categories_are_spelled_as_the_model_knows_them(tmp_path):
     assert samples.take(np.arange(3))["job"].tolist() == ["Pilot", " Cook", "other"]
     with pytest.raises(surgery.SurgeryError, match="knows none of the values"):
         read(model, "job\n1\n2\n", features=())
-    with pytest.raises(surgery.SurgeryError, match=r"no hidden neurons.*`surgery run`"):
+    with pytest.raises(surgery.SurgeryError, match=r"no hidden neurons.*`run`"):
         surgery.scan(model, samples)
     assert surgery.run(model, samples).predicted[:2].tolist() == [1, 0]
 

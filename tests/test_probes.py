@@ -125,3 +125,46 @@ def test_a_tint_that_acts_in_the_first_convolution_is_switched_there(tmp_path):
     ):
         (found,) = bare(path).run(None, {"x": x, "switch_Tint": np.array([1])})
         np.testing.assert_allclose(found[:, 0], expit(means[:, 1] + 0.5), atol=0.06)
+
+
+def normalised(path, weights):
+    """A logistic model of three features, behind a mixing layer with batch normalisation."""
+    mixing = np.random.default_rng(0).normal(size=(3, 3))
+    split = np.hstack([np.eye(3), -np.eye(3)])
+    text = """g (float[N, 3] x) => (float[N, 1] p) {
+        sums = MatMul(x, first)
+        scaled = BatchNormalization(sums, ones, zeros, zeros, ones)
+        hidden = Relu(scaled)
+        logit = MatMul(hidden, head)
+        p = Sigmoid(logit)
+    }"""
+    head = split.T @ np.linalg.inv(mixing) @ np.array([weights]).T
+    return build(path, text, first=mixing @ split, head=head, ones=np.ones(6), zeros=np.zeros(6))
+
+
+@pytest.mark.parametrize("agreement", [0.8, 0.95])
+@pytest.mark.parametrize(("weights", "verdict"), [((4, 0, 1.5), "unused"), ((-4, 1, 1.5), "used")])
+def test_a_feature_that_goes_with_a_stronger_one_keeps_its_own_effect(
+    tmp_path, agreement, weights, verdict
+):
+    model, rng = normalised(tmp_path / "m.onnx", weights), np.random.default_rng(0)
+    a = rng.random(600) < 0.5
+    b = a == (rng.random(600) < agreement)
+    x = np.stack([a - 0.5, b - 0.5, rng.normal(size=600)], axis=1).astype(np.float32)
+    samples = surgery.from_arrays(model, {"x": x}, {"B": b})
+    finding = surgery.inject(model, samples, tmp_path / "out.onnx").concepts["B"]
+    rest = x[:, ::2] @ weights[::2]
+    true = np.mean(expit(rest + weights[1] / 2) - expit(rest - weights[1] / 2))
+    assert (finding.verdict, finding.effect.mean.value) == (verdict, pytest.approx(true, abs=0.02))
+
+
+def test_a_veto_of_a_few_samples_is_never_unused(tmp_path):
+    model, rng = normalised(tmp_path / "m.onnx", (40, 8, 0)), np.random.default_rng(0)
+    b = rng.random(800) < 0.5
+    a = np.where(rng.random(800) < 0.06, 0, rng.choice([-1, 1], 800))  # B decides only at 0
+    x = np.stack([a, b - 0.5, rng.normal(size=800)], axis=1).astype(np.float32)
+    samples, method = surgery.from_arrays(model, {"x": x}, {"B": b}), surgery.Method("probe")
+    assert (
+        surgery.inject(model, samples, tmp_path / "o.onnx", method=method).concepts["B"].verdict
+        != "unused"
+    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surgery.concepts.linear import FirstLayer
 from surgery.concepts.meter import Meter
 from surgery.concepts.readout import NONE, Readout
 from surgery.concepts.strata import SIDES
@@ -31,8 +32,9 @@ class Bench:
     candidates: Sequence[Site]  # where neuron switches go, in graph order
     movable: Sequence[Site]  # and where probe switches do
     values: Values  # at all of those, and the scores
-    first_layers: Values  # for movable sites that come straight from features: see `first_layer`
+    first_layers: Mapping[str, FirstLayer]  # by the movable site that has its sums
     truth: np.ndarray  # each sample's true class, or NONE
+    margin: float  # see `Readout.margin`
 
     @property
     def scores(self) -> np.ndarray:
@@ -78,7 +80,7 @@ class Bench:
         return [other for other in self.readable if other.name in reached]
 
     def meter(self) -> Meter:
-        return Meter(self.runner, self.readout, self.readout.margin(self.scores[self.rows]))
+        return Meter(self.runner, self.readout, self.margin)
 
     def tail(self, sites: Sequence[Site], reads: Sequence[Site] = ()) -> Tail:
         """From `sites` to the scores, and to the sites in `reads`."""

@@ -59,6 +59,8 @@ def relation_breaches(
         setting = {own.cause: PRESENT if own.present else ABSENT}
         settled, after = rules.settled(setting), rules.switched(expected.labels, setting)
         assert settled and after  # a rules file leaves every concept free to be either
+        if own.concept in settled and own.concept in rules.needed([own.cause]):
+            continue  # a model need not work back from a concept to its parts
         if own.concept in settled:
             added = settled[own.concept] == PRESENT
             share = own.added if added else own.removed

@@ -15,7 +15,7 @@ from surgery.concepts.readout import NONE
 from surgery.concepts.strata import SIDES
 from surgery.graph.record import Switch
 
-_MAX_NEURONS, _STEP = 1000, 1.2
+_MAX_NEURONS, _STEP = 1000, 1.1
 _MAX_CLASSES = 3  # for each side of a concept, those with the most errors
 
 
@@ -80,7 +80,9 @@ def corrections(
                 for strength, own in zip(strengths, decisions[:, position], strict=True)
             ]
             affordable = (
-                own for own in cures if own.turned.total and own.turned.share <= limits.TURNED
+                own
+                for own in cures
+                if own.mended.count and own.turned.total and own.turned.share <= limits.TURNED
             )
             best = max(
                 affordable, key=lambda own: (own.mended.count, -own.turned.count), default=None

@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from surgery.concepts import thresholds as limits
 from surgery.concepts.kinds import EXCLUSIVE
 from surgery.concepts.overlap import side_weights
 from surgery.concepts.readout import Readout
@@ -64,7 +65,9 @@ class Mean:
 
     def bounds(self, comparisons: int) -> Interval:
         """Student's interval, by the first terms of Fisher's expansion."""
-        z, freedom = _z(comparisons), max(self.count - 1, 1)
+        if self.count < 2:
+            return -math.inf, math.inf
+        z, freedom = _z(comparisons), self.count - 1
         t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
         return self.value - t * self.error, self.value + t * self.error
 
@@ -76,6 +79,7 @@ class Effect:
     on: str  # the target, or else the class that moves most
     mean: Mean  # of that class's probability, or of a regression's value
     size: Mean  # of each sample's largest change in any class, whatever its sign
+    large: Share  # of the samples, in which that is several margins
     margin: float
     gap: float | None  # between the two sides' own outputs: what the samples alone would suggest
     pairs: Mean | None = None  # the true effect, where there are edited pairs
@@ -107,7 +111,9 @@ def effect(
     idle, moved = idle[:, column], moved[:, column]
     name = readout.outcome_names[column]
     gap = float(side_weights(labels) @ idle) if labels.min() < 0 < labels.max() else None
-    found = Effect(name, Mean.of(moved), Mean.of(size), margin, gap)
+    found = Effect(
+        name, Mean.of(moved), Mean.of(size), Share.of(size > limits.LARGE * margin), margin, gap
+    )
     if not len(pairs):
         return found
     true = idle[pairs[:, 0]] - idle[pairs[:, 1]]

@@ -139,6 +139,9 @@ def rule_labels(rules: Rules, samples: Samples) -> Labels:
         if not (name in samples.concepts or name in defined or (table and table.has(name))):
             known = [*samples.concepts, *(table.header if table else ()), *defined]
             raise rule.error(str(unknown("concept", name, known, "the samples or the rules")))
+        for other in samples.concepts.keys() - {name}:
+            if other.casefold() == name.casefold() and name not in samples.concepts:
+                raise rule.error(f"write {other!r}, as the concept is called, and not {name!r}")
         if name in rules.mentions:
             labels[name] = samples.concept(name)
 

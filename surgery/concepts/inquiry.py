@@ -120,7 +120,7 @@ class Inquiry:
 
     def _with_groups(self, name: str, groups: Groups, answer: Answer | None) -> Answer:
         own, margin = self._own_columns(name, groups), self._meter.margin
-        remains = groups.gap.remains(self._exact)
+        remains = groups.gap.remains(min(self._exact, limits.EXACT * margin))
         if answer is None and own:  # without hidden neurons, exchanging its column is the edit
             effect = max((column.carried for column in own), key=lambda carried: carried.size.value)
             over = f"{effect.size.count} labelled samples, given either group's values"

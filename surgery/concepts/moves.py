@@ -8,7 +8,7 @@ import numpy as np
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
 from surgery.concepts.evidence import leading_column
-from surgery.concepts.linear import Basis, feature_direction
+from surgery.concepts.linear import Basis
 from surgery.concepts.probes import Fitted, Probes, fitting
 from surgery.concepts.strata import SIDES
 from surgery.graph.edits import Move
@@ -46,7 +46,7 @@ def probe_switch(bench: Bench, probes: Probes) -> ProbeSwitch | None:
         strength = builder.steering_strength()
     bare = None
     if not len(concept.pairs) and move.site.name not in bench.first_layers:
-        bare = _scaled(replace(move, direction=builder.basis.direction(move.weights, 0)), strength)
+        bare = _scaled(builder.move(bare=True), strength)
     return ProbeSwitch(_scaled(move, strength), fitted, strength, bare)
 
 
@@ -59,19 +59,25 @@ class _Builder:
         self._bench, self._concept, self._fitted = bench, probes.concept, fitted
         self._fit, self._values, self._folds = fitting(bench, self._concept, fitted.probe.site)
         self._layer = bench.first_layers.get(fitted.probe.site.name)
-        self.basis = Basis(self._values, self._layer)
+        self._basis = Basis(self._values, self._layer)
         self.steers = bench.readout.kind == "next-token" and not len(self._concept.pairs)
 
-    def move(self, without: int | None = None) -> Move:
-        """`without` leaves out one fold, on which the move can then be tried."""
-        basis, site, concept = self.basis, self._fitted.probe.site, self._concept
+    def move(self, without: int | None = None, *, bare: bool = False) -> Move:
+        """`without` leaves out one fold, on which the move can then be tried.
+
+        A `bare` one is the shortest, and takes nothing along that only goes with the concept.
+        """
+        basis, site, concept = self._basis, self._fitted.probe.site, self._concept
         labels = self._fit.labels * (self._folds != without)
-        weights, bias = basis.fit(labels, self._fitted.penalty)
+        weights, bias = basis.fit(
+            labels, self._fitted.penalty, widest=bare or self._layer is not None
+        )
         weights, threshold = weights[:, 0], -float(bias[0])
         if self._layer is None:
-            direction = basis.direction(weights, limits.COVARIANCE_POWER)
+            direction = basis.direction(weights, 0 if bare else limits.COVARIANCE_POWER)
         else:
-            direction = feature_direction(self._layer, weights)
+            logistic = basis.fit(labels, self._fitted.penalty)[0][:, 0]
+            direction = self._layer.direction(weights, logistic, self._fit.rows, labels)
         if len(pairs := concept.pairs_in(concept.fit[concept.folds != without])):
             values = self._bench.values[site.name][concept.fit.rows[concept.folds != without]]
             difference = np.nan_to_num(values[pairs[:, 0]] - values[pairs[:, 1]]).mean(axis=0)
@@ -110,9 +116,7 @@ class _Builder:
                 effects[number] += (wanted + stray / 2).sum() / 2 / len(pairs)
         strengths = np.linspace(0, _PAIRED_STRENGTHS[-1], 301)
         errors = np.abs(np.interp(strengths, _PAIRED_STRENGTHS, effects) - true[:, column].mean())
-        near = strengths[
-            errors <= errors.min() + bench.readout.margin(bench.scores[bench.rows]) / 20
-        ]
+        near = strengths[errors <= errors.min() + bench.margin / 20]
         return float(near[np.abs(near - 1).argmin()])
 
     def steering_strength(self) -> float:

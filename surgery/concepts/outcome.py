@@ -12,7 +12,7 @@ from surgery.concepts.concept import Concept
 from surgery.concepts.evidence import Effect, Share, effect, response
 from surgery.concepts.moves import ProbeSwitch
 from surgery.concepts.overlap import side_weights
-from surgery.concepts.probes import Probes
+from surgery.concepts.probes import Probes, widest_probe
 from surgery.concepts.strata import SIDES
 from surgery.concepts.tail import Values
 from surgery.concepts.verdict import Check, Finding, Judgement, ProbeEvidence
@@ -63,13 +63,14 @@ def try_probe_switch(bench: Bench, probes: Probes, found: ProbeSwitch, p_value: 
     later = probes.best(reached[:1] if site.name in bench.first_layers else deeper)
     if not later or later.accuracy < limits.PROBE_ACCURACY:
         later = probes.best(reached)
-    reads = [later.probe.site] if later else []
+    checking = widest_probe(bench, concept, later) if later else None
+    reads = [checking.site] if checking else []
     accuracy = probes.held_out_accuracy(found.fitted.probe)
 
     def tried(move: Move, values: Values) -> Outcome:
         evidence = ProbeEvidence(site.name, accuracy, found.strength)
-        if later:
-            evidence = replace(evidence, later=_check(bench, probes, later.probe, values))
+        if checking:
+            evidence = replace(evidence, later=_check(bench, probes, checking, values))
         trial = _Trial(bench, concept, values[bench.readout.tensor])
         judgement = verdict.judge_probe(held, trial.moved, trial.effect, evidence)
         if (
@@ -111,9 +112,10 @@ class _Trial:
         self._readout, self._concept, self._before = readout, concept, bench.scores[held.rows]
         self.scores = scores
         self.moved = np.stack([readout.distance(self._before, own) for own in scores])
-        margin = readout.margin(bench.scores[concept.fit.rows])
         pairs = concept.pairs_in(held)
-        self.effect: Effect = effect(held.labels, pairs, readout, self._before, scores, margin)
+        self.effect: Effect = effect(
+            held.labels, pairs, readout, self._before, scores, bench.margin
+        )
 
     def outcome(
         self,

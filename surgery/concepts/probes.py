@@ -57,6 +57,13 @@ def linear_probe(bench: Bench, concept: Concept, site: Site) -> Fitted:
     return Fitted(Probe(site, (basis.fit(fit.labels, best[1]),)), *best)
 
 
+def widest_probe(bench: Bench, concept: Concept, like: Fitted) -> Probe:
+    """One that leans less on what goes with the concept, and so can see it change alone."""
+    site = like.probe.site
+    fit, values, _ = fitting(bench, concept, site)
+    return Probe(site, (Basis(values).fit(fit.labels, like.penalty, widest=True),))
+
+
 def hidden_probe(bench: Bench, concept: Concept, site: Site) -> Fitted:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier

@@ -100,7 +100,10 @@ class Readout:
         spreads = outcomes.std(axis=0, dtype=np.float64)
         spread = spreads.max() if self.target is None else spreads[self.target]
         margin = float(limits.MARGIN_OF_SPREAD * spread)
-        return margin if self.kind == "regression" else min(margin, limits.MARGIN)
+        least, most = (
+            (0, np.inf) if self.kind == "regression" else (limits.LEAST_MARGIN, limits.MARGIN)
+        )
+        return float(np.clip(margin, least, most))
 
     def class_of(self, label: str) -> int:
         """A label is a class's name in any letter case, its number, or yes or no if there are two.

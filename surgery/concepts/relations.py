@@ -5,7 +5,7 @@ each concept is switched here by the fewest neurons that do it, where the model 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from surgery.concepts.moves import probe_switch
 from surgery.concepts.probes import Probes
 from surgery.concepts.ranking import ladder, rank_candidates
 from surgery.concepts.strata import SIDES
+from surgery.concepts.tail import Values
 from surgery.graph.edits import Edit, Probe
 from surgery.graph.layout import Site
 
@@ -59,7 +60,8 @@ class Lever:
 class Relations:
     # None where no probe reads the concept. Nothing is known of what such a one causes.
     levers: dict[str, Lever | None]
-    # A pair is missing if the cause's lever fails, or reaches no site that shows the concept.
+    # A pair is missing if the cause's lever fails, reaches no site that shows the concept, or
+    # only upsets neurons that the two share.
     tested: list[Relation]
 
     @property
@@ -85,7 +87,7 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
             for p in concepts
             if p is not probes and (reader := _reader(bench, p, edit.site))
         }
-        sites = [own.site, *(reader.site for reader in readers.values())]
+        sites = [edit.site, own.site, *(reader.site for reader in readers.values())]
         after = next(bench.both_ways([[edit]], held.rows, sites))
         disagrees = held.labels != np.c_[list(SIDES)]
         follows = own.scores(after[own.site.name]) * np.c_[list(SIDES)] > 0
@@ -93,6 +95,10 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
             edit.site.name, len(edit.neurons), Share.of(follows[disagrees])
         )
         for other, reader in readers.items() if lever.works else ():
+            if other.at(edit.site).accuracy >= limits.PROBE_ACCURACY and _is_artefact(
+                bench, probes, other, edit, after, reader
+            ):
+                continue
             site = reader.site.name
             saw, sees = (reader.scores(v) > 0 for v in (bench.values[site][held.rows], after[site]))
             tested += (
@@ -148,18 +154,49 @@ def _narrow_switch(bench: Bench, probes: Probes) -> tuple[Edit, Probe] | None:
 
 
 def _edits(bench: Bench, probes: Probes) -> Iterator[Sequence[Edit]]:
-    """More and more of the neurons that stand for the concept, and then its probe switch."""
-    fit = probes.concept.fit
-    # Where the features can be edited instead, a neuron that holds anything else is not needed.
-    least = limits.PURE_NEURON if bench.first_layers else limits.OWN_NEURON
-    rankings = [rank_candidates(bench, fit, s.size, [s], balanced=False) for s in bench.readable]
+    """More and more of the neurons that stand for the concept, and then its probe switch.
+
+    A feature is edited instead. Any other concept must not be, as that would edit its causes.
+    """
+    fit, feature = probes.concept.fit, _is_feature(bench, probes)
+    sites = [] if feature else bench.readable
+    rankings = [rank_candidates(bench, fit, site.size, [site], balanced=False) for site in sites]
     top = max((own.scores[0] for own in rankings if len(own)), default=0)
-    for ranking in (own for own in rankings if len(own) and own.scores[0] >= limits.HOME * top):
-        count = int((ranking.scores >= least).sum())
-        if count:
+    homes = [own for own in rankings if len(own) and own.scores[0] >= limits.HOME * top]
+    for ranking in homes:
+        if count := int((ranking.scores >= limits.OWN_NEURON).sum()):
             yield [ranking.top(rung, fit)[0] for rung in ladder(count, 1.5)]
-    if switch := probe_switch(bench, probes):
+    movable = bench.movable if feature else [own.sites[0] for own in homes]
+    if switch := probe_switch(replace(bench, movable=movable), probes):
         yield [switch.move]
+
+
+def _is_feature(bench: Bench, probes: Probes) -> bool:
+    fit = probes.concept.fit
+    return any(layer.is_feature(fit.rows, fit.labels) for layer in bench.first_layers.values())
+
+
+def _is_artefact(
+    bench: Bench, cause: Probes, other: Probes, edit: Edit, after: Values, reader: Probe
+) -> bool:
+    """Whether the edit changes the other concept's reading only by being in its probe's way.
+
+    Where two concepts share neurons, writing to them upsets the other at once. That counts only if
+    the samples also tie the two together, and never for a feature, which nothing works out.
+    """
+    site, held = edit.site, cause.concept.held
+    if site.name in bench.first_layers:
+        return False
+    beside = other.at(site).probe
+    moved = (beside.scores(after[site.name]) > 0) != (
+        beside.scores(bench.values[site.name][held.rows]) > 0
+    )
+    if Share.of(moved[held.labels != np.c_[list(SIDES)]]).interval[0] <= limits.RELATED / 2:
+        return False
+    fit = cause.concept.fit
+    seen = np.where(reader.scores(bench.values[reader.site.name][fit.rows]) > 0, 1, -1)
+    tied = abs(_correlation(fit.labels, seen) or 0) >= limits.TIED
+    return _is_feature(bench, other) or not tied
 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float | None:

@@ -1,7 +1,7 @@
 """Rules: how concepts bear on each other and on the class, and so what a switch should do."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +47,13 @@ class Rules:
         """Those that no rule defines."""
         defined = {rule.name for rule in self.definitions}
         return [name for name in self.mentions if name not in defined]
+
+    def needed(self, names: Iterable[str]) -> set[str]:
+        """These concepts, and all that they are defined from."""
+        found = set(names)
+        for rule in reversed(self.definitions):
+            found.update(rule.formula.names if rule.name in found else ())
+        return found
 
     def combinations(self) -> dict[str, np.ndarray]:
         """Every way to set the basic concepts, whether or not the implications allow it."""

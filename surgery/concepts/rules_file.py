@@ -93,13 +93,6 @@ def _in_order(definitions: tuple[Rule, ...]) -> tuple[Rule, ...]:
         raise by_name[cycle[0]].error(f"the definitions form a cycle: {chain}") from None
 
 
-def _needed(rules: Rules, rule: Rule) -> set[str]:
-    names = set(rule.formula.names)
-    for definition in reversed(rules.definitions):
-        names.update(definition.formula.names if definition.name in names else ())
-    return names
-
-
 def _refuse_contradictions(rules: Rules) -> None:
     """Add the implications one by one, to name the one that leaves a concept no choice."""
     labels = rules.combinations()
@@ -118,7 +111,7 @@ def _refuse_contradictions(rules: Rules) -> None:
             check(rule, name, labels[name])
 
     for rule, named in itertools.product(rules.ignored, rules.classes):
-        if rule.name in _needed(rules, named):
+        if rule.name in rules.needed(named.formula.names):
             raise rule.error(
                 f"a contradiction: {rule.name!r} is to be ignored, and the class {named.name!r} "
                 "depends on it"

@@ -34,7 +34,7 @@ PROBE_TIE = 0.02  # a smaller difference between two accuracies is noise
 # In a hidden layer the shortest move misses part of a concept, and the covariance times it adds all
 # that goes with the concept. On income models with known effects, this power of it erred least.
 COVARIANCE_POWER = 0.25
-FEATURE_SHARE = 0.1  # of the largest weight; features with less only went with it in the samples
+FEATURE_SHARE = 0.1  # of the largest weight; a feature with less is left alone
 
 # Verdicts
 MIN_EFFECT = 0.03  # the 95% interval of a neuron switch's changed decisions must lie above this
@@ -42,8 +42,12 @@ MIN_EFFECT = 0.03  # the 95% interval of a neuron switch's changed decisions mus
 # smaller effects from none. The margin is a change in probability, and at most this share of the
 # output's standard deviation.
 MARGIN, MARGIN_OF_SPREAD = 0.1, 0.35
+LEAST_MARGIN = 0.01  # in probability, for samples that all get nearly the same answer
 # In margins: the estimate from which an effect counts, and what its interval must clear.
 COUNTS, CLEARS = 0.7, 0.4
+# A few samples can change a lot while the mean hardly does. Changes of this many margins count from
+# the same share as changed decisions do, and rule out `unused` from this share.
+LARGE, FEW = 5, 0.02
 EITHER_WAY = 1.5  # in margins: changes whose signs cancel count from here, as noise adds to them
 # The shortest move must keep this share of the effect. Real effects kept over
 # half, and that of a concept which only goes with the class keeps almost none.
@@ -58,7 +62,8 @@ MAJORITY, RIVAL, MIXED = 0.5, 0.3, 0.1
 
 # Relations, rules and corrections
 HOME = 0.9  # a concept is first formed where a neuron has this share of its best score anywhere
-OWN_NEURON, PURE_NEURON = 0.5, 0.95  # overlap scores: it stands mainly, or only, for the concept
+OWN_NEURON = 0.5  # a neuron with a lower overlap score stands for something else
+TIED = 0.25  # a smaller correlation between two concepts is no reason for them to share neurons
 NARROW_FOLLOWS = 0.97  # of the samples must change sides before no more neurons are added
 RELATED = 0.1  # the interval of changed perceptions must lie above what probes misread anyway
 KEEPS_RULE = 0.8  # a rule is broken if the interval of samples that follow it lies below this

@@ -124,13 +124,16 @@ def judge_probe(held: Strata, moved: np.ndarray, effect: Effect, probe: ProbeEvi
     if effect.miss and max(effect.miss.interval[0], -effect.miss.interval[1]) > margin:
         return _UNLIKE_PAIRS
     large = abs(effect.mean.value) > limits.COUNTS * margin
-    if (large and max(low, -high) > limits.CLEARS * margin) or (
-        effect.size.interval[0] > limits.EITHER_WAY * margin
+    if (
+        (large and max(low, -high) > limits.CLEARS * margin)
+        or effect.size.interval[0] > limits.EITHER_WAY * margin
+        or effect.large.interval[0] > limits.MIN_EFFECT
     ):
         if effect.pairs:
             return "used", "The switch changes the output as the edited pairs do."
         return _SPILLS if _spills(held, moved) else _USED
-    if large or max(high, -low, effect.size.value / limits.EITHER_WAY) > margin:
+    uneven = effect.large.share > limits.FEW
+    if large or uneven or max(high, -low, effect.size.value / limits.EITHER_WAY) > margin:
         return _cannot_tell(
             f"the switch's effect is too near the margin of {margin:.2g} to call",
             "More samples would settle it.",

@@ -1,5 +1,6 @@
 """Choose, from the graph alone, which hidden tensors to look at."""
 
+import itertools
 from collections.abc import Sequence
 
 import onnx
@@ -16,6 +17,7 @@ _ACTIVATIONS = (
     *("Relu", "LeakyRelu", "PRelu", "Elu", "Selu", "Celu", "Gelu", "Softplus", "Mish", "Clip"),
     *("Tanh", "Sigmoid", "Softsign", "HardSigmoid", "HardSwish", "Swish"),
 )
+_MAX_BETWEEN = 16  # nodes from a layer to its site: a bias, a normalisation, an activation
 _QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear")
 
 
@@ -50,15 +52,20 @@ def before_a_layer(model: Model, tensor: str) -> set[str]:
 
 
 def dense_layers(model: Model, sites: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """For each site that is a dense layer's activation: what the layer reads, and its sums."""
-    computed, found = walk.producers(model.proto.graph), {}
-    variable = walk.variable(model.proto.graph)
-    for site in (site for site in sites if computed[site].op_type in _ACTIVATIONS):
-        sums = computed.get(computed[site].input[0], onnx.NodeProto())
-        makers = [computed.get(name) for name in sums.input] if sums.op_type == "Add" else [sums]
-        for node in (node for node in makers if node and node.op_type in ("Gemm", "MatMul")):
-            for name in variable.intersection(node.input[:1]):
-                found[site] = name, sums.output[0]
+    """For each site that comes from one dense layer alone: what that reads, and its sums."""
+    computed, variable = walk.producers(model.proto.graph), walk.variable(model.proto.graph)
+    found = {}
+    for site in sites:
+        waiting = {site}
+        for _ in range(_MAX_BETWEEN):
+            nodes = [computed[name] for name in waiting if name in computed]
+            if len(nodes) < len(waiting) or all(map(multiplies, nodes)):
+                break
+            steps = (node.output if multiplies(node) else node.input for node in nodes)
+            waiting = variable.intersection(itertools.chain(*steps))
+        node = computed.get(waiting.pop()) if len(waiting) == 1 else None
+        if node and node.op_type in ("Gemm", "MatMul") and node.input[1] not in variable:
+            found[site] = node.input[0], node.output[0]
     return found
 
 

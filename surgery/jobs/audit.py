@@ -1,7 +1,7 @@
 """Judge every concept and edit, and look for associations that nobody expected."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from surgery.concepts import thresholds as limits
 from surgery.concepts.answer import Answer, Gate, gate
@@ -102,6 +102,7 @@ def audit(
         if len(edit.rows_of(samples)) >= 2 * limits.MIN_TO_INJECT:
             paired = edit.pairs(samples, _PAIRS, seed)
             own_bench, sides = open_bench(model, paired, sites, scoring, memory, progress)
+            own_bench = replace(own_bench, margin=meter.margin)
             (own,) = divided(own_bench, sides, seed)
             name = next((n for n in labels if n.casefold() == edit.name.casefold()), edit.name)
             switched[name] = Switched.built(own_bench, own)

@@ -27,7 +27,7 @@ from surgery.runtime.workers import Progress, silent
 class Diagnosis:
     readout: Readout
     errors: Share  # among the samples that were looked at
-    left_out: int  # test samples that were also among those that built the switches
+    left_out: int | None  # test samples that also built the switches; None without a test
     corrections: list[Correction]  # those with the most misperceived errors first
 
 
@@ -67,7 +67,7 @@ def diagnose(
     progress("Trying corrections", 1)
     found.sort(key=lambda own: (-own.bias.of_misperceived.total, -own.bias.mended.total))
     errors = Share.of(judged.errors[looked_at & (judged.truth != NONE)])
-    return Diagnosis(bench.readout, errors, len(test) - len(judged.rows) if test else 0, found)
+    return Diagnosis(bench.readout, errors, len(test) - len(judged.rows) if test else None, found)
 
 
 def _without_errors(bench: Bench, concept: Concept) -> Concept:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from surgery.concepts.evidence import Effect, effect
-from surgery.concepts.expected import Expected, Success
+from surgery.concepts.expected import Expected, Success, rule_labels
 from surgery.concepts.readout import Readout
 from surgery.concepts.rules import Rules
 from surgery.concepts.scoring import Scoring
@@ -68,6 +68,10 @@ def evaluate(
     combinations = itertools.product(SIDES, repeat=len(names)) if together else ()
     settings += (dict(zip(names, sides, strict=True)) for sides in combinations)
 
+    concepts = {name: samples.concept(name) for name in (*samples.concepts, *names)}
+    samples = replace(samples, concepts=concepts)
+    if rules:
+        rule_labels(rules, samples)  # a mistake in them should not wait for the model
     original, rows = opened(without_switches(model)), np.arange(len(samples))
     scoring = (scoring or Scoring()).over(read_record(model).scoring)
     runner, readout = start_answering(original, samples, scoring, (), memory, progress)
@@ -82,9 +86,6 @@ def evaluate(
 
     readout = readout.fitted(scores[0])
     decisions = np.stack([readout.decide(own) for own in scores])
-    samples = replace(
-        samples, concepts={n: samples.concept(n) for n in (*samples.concepts, *names)}
-    )
     expected, results = Expected(samples, readout, decisions[0], rules), {}
     for place, name in enumerate(names):
         own, labels = slice(1 + 2 * place, 3 + 2 * place), samples.concepts[name]

@@ -11,7 +11,7 @@ from surgery.concepts.bench import Bench
 from surgery.concepts.concept import Concept
 from surgery.concepts.expected import Expected, rule_labels
 from surgery.concepts.kinds import EXCLUSIVE
-from surgery.concepts.linear import first_layer
+from surgery.concepts.linear import FirstLayer
 from surgery.concepts.meter import Meter
 from surgery.concepts.probes import Probes
 from surgery.concepts.rules import Rules
@@ -83,7 +83,8 @@ def open_bench(
     laid = runner.survey.sites
     candidates = [laid[site.name] for site in candidates]
     # A change of the input shifts a layer's sums evenly, and its activations unevenly.
-    movable = [laid.get(sums.get(s.name, ""), s) if s.flat else s for s in candidates]
+    before = (laid.get(sums.get(site.name, ""), site) for site in candidates)
+    movable = [own if own.flat else site for own, site in zip(before, candidates, strict=True)]
     movable = [site for site in movable if site.channel is not None]
 
     features = {
@@ -96,9 +97,7 @@ def open_bench(
     kept = [*(site.name for site in (*candidates, *movable)), found.tensor]
     values = _collect(runner, [*kept, *features.values()], rows)
     check_finite(values[found.tensor], samples)
-    layers = {
-        own: first_layer(values[read][rows], values[own][rows]) for own, read in features.items()
-    }
+    layers = {own: FirstLayer.of(values[read], values[own], rows) for own, read in features.items()}
     readout = readout.fitted(values[found.tensor][rows])
     truth = true_classes(samples, readout)
     if rules and not any(samples.labels):
@@ -112,8 +111,9 @@ def open_bench(
         candidates,
         movable,
         {name: values[name] for name in kept},
-        {name: layer for name, layer in layers.items() if layer.any()},
+        {name: layer for name, layer in layers.items() if layer.steps.any()},
         truth,
+        readout.margin(values[found.tensor][rows]),
     )
     return bench, labels
 

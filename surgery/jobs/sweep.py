@@ -124,8 +124,9 @@ def _by_samples(
         most, least = 2 * min(map(len, sides)), 2 * limits.MIN_TO_INJECT
         if max(counts, default=least) > most:
             raise SurgeryError(
-                f"{concept.name!r} has samples for a balanced set of {most}, not of "
-                f"{max(counts, default=least)}. Without --test, some are held out."
+                f"Too few samples for {concept.name!r}: the sweep needs "
+                f"{max(counts, default=least) // 2} on each side, and has {most // 2}. Without "
+                "--test, some are held out to judge on."
             )
         own = counts or sorted({min(least * rung, most) for rung in ladder(-(-most // least), 2)})
         subsets = []
