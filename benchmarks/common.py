@@ -50,17 +50,28 @@ def outputs(session: onnxruntime.InferenceSession, feeds: Feeds, batch: int, **e
     ]
 
 
-def best_batch(session: onnxruntime.InferenceSession, feeds: Feeds, tried_on: int = 128) -> int:
+def best_batch(
+    session: onnxruntime.InferenceSession,
+    feeds: Feeds,
+    tried_on: int = 128,
+    sizes: Sequence[int] = BATCH_SIZES,
+) -> int:
     some = {name: array[:tried_on] for name, array in feeds.items()}
-    sizes = [size for size in BATCH_SIZES if size <= tried_on]
+    sizes = [size for size in sizes if size <= tried_on]
     outputs(session, some, max(sizes))
     return min(sizes, key=lambda size: seconds(lambda: outputs(session, some, size)))
 
 
-def plain(path: Path, feeds: Feeds, repeats: int = 3, tried_on: int = 128) -> float:
+def plain(
+    path: Path,
+    feeds: Feeds,
+    repeats: int = 3,
+    tried_on: int = 128,
+    sizes: Sequence[int] = BATCH_SIZES,
+) -> float:
     """Seconds for the unchanged model on decoded samples, at its best batch size."""
     session = bare(path)
-    batch = best_batch(session, feeds, tried_on)
+    batch = best_batch(session, feeds, tried_on, sizes)
     return float(
         np.median([seconds(lambda: outputs(session, feeds, batch)) for _ in range(repeats)])
     )

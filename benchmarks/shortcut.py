@@ -1,7 +1,8 @@
 """Does `audit` find a planted shortcut, and only where it was planted?
 
-    python models/train_trains.py planted.onnx --steps 500 --seed 3 --tint 0.85
-    python models/train_trains.py clean.onnx --steps 500 --seed 3 --tint 0.5
+    alias train="python models/train_trains.py"
+    train planted.onnx --steps 500 --seed 3 --shortcut Tint --agreement 0.85
+    train clean.onnx --steps 500 --seed 3 --shortcut Tint --agreement 0.5
     python benchmarks/shortcut.py planted.onnx clean.onnx
 
 In the audited samples the tint has nothing to do with the class.
@@ -21,7 +22,7 @@ def main() -> None:
     for path, planted in zip(sys.argv[1:], (True, False), strict=True):
         model, verdicts = surgery.load(path), Counter()
         for draw in range(DRAWS):
-            drawn = trains.generate(400, 800 + draw).tinted(0.5, draw)
+            drawn = trains.generate(400, 800 + draw).planted("Tint", 0.5, draw)
             finding = surgery.audit(model, train_samples(model, drawn, ["Tint"])).concepts["Tint"]
             verdicts[finding.verdict] += 1
         target = {"least": DRAWS} if planted else {"most": 0}

@@ -73,10 +73,15 @@ def found_relations(result: surgery.Relations) -> Iterator[str]:
             f"{'adds' if own.changed is own.added else 'removes'} {own.concept}",
             counted(own.changed, count),
             "-" if own.correlation is None else f"{own.correlation:+.2f}",
+            "shared neurons" if own.shared else "later layers",
         )
         for own in found
     ]
-    yield from table(("setting", "does", "in", "correlation in the samples"), rows) if rows else ()
+    yield from (
+        table(("setting", "does", "in", "correlation in the samples", "through"), rows)
+        if rows
+        else ()
+    )
     if failed := [name for name, lever in result.levers.items() if not (lever and lever.works)]:
         yield from wrapped(
             f"Not tested as causes, as no probe or no switch works: {listed(failed)}."

@@ -46,7 +46,7 @@ def network() -> nn.Sequential:
     return model
 
 
-def train(model: nn.Module, steps: int, seed: int, tint: float | None) -> None:
+def train(model: nn.Module, steps: int, seed: int, shortcut: str | None, agreement: float) -> None:
     """Every batch is freshly drawn, so no picture is seen twice."""
     model.to(memory_format=torch.channels_last).train()
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.01)
@@ -54,8 +54,8 @@ def train(model: nn.Module, steps: int, seed: int, tint: float | None) -> None:
     right = []
     for step in range(steps):
         batch = trains.generate(BATCH, FIRST_SEED + seed * steps + step)
-        if tint is not None:
-            batch = batch.tinted(tint, FIRST_SEED + seed * steps + step)
+        if shortcut:
+            batch = batch.planted(shortcut, agreement, FIRST_SEED + seed * steps + step)
         images = torch.from_numpy(batch.inputs()).contiguous(memory_format=torch.channels_last)
         wanted = torch.from_numpy(batch.labels["TypeA"]).long()
         logits = model(images)
@@ -96,11 +96,12 @@ def export(model: nn.Module, path: Path) -> None:
 @click.argument("output", type=click.Path(path_type=Path))
 @click.option("--steps", default=1500, show_default=True)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--tint", type=float, help="Plant a shortcut that goes with the class this often.")
-def main(output: Path, steps: int, seed: int, tint: float | None) -> None:
+@click.option("--shortcut", type=click.Choice(["Tint", "Mark"]), help="Plant it in the pictures.")
+@click.option("--agreement", default=1.0, help="How often the shortcut goes with the class.")
+def main(output: Path, steps: int, seed: int, shortcut: str | None, agreement: float) -> None:
     torch.manual_seed(seed)
     model = network()
-    train(model, steps, seed, tint)
+    train(model, steps, seed, shortcut, agreement)
     export(model, output)
 
 

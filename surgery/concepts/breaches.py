@@ -68,7 +68,11 @@ def relation_breaches(
                 verb = "add" if added else "remove"
                 seen = f"does so in only {share.count} of {share.total} samples"
                 yield Breach(own.cause, f"{_set(own)} should {verb} {own.concept!r}, and {seen}.")
-        elif own.holds(count) and (after[own.concept] == expected.labels[own.concept]).all():
+        elif (
+            own.holds(count)
+            and not own.shared
+            and (after[own.concept] == expected.labels[own.concept]).all()
+        ):
             verb = "adds" if own.changed is own.added else "removes"
             seen = f"{own.changed.count} of {own.changed.total} samples"
             text = f"{_set(own)} {verb} {own.concept!r} in {seen}, which no rule calls for."

@@ -32,6 +32,7 @@ class Relation:
     accuracy: float  # of that probe, on held-out samples
     removed: Share  # of those in which the model perceived the concept
     added: Share  # and of those in which it did not
+    shared: bool  # the switched neurons hold both concepts, so it may run the other way too
     correlation: float | None  # of the two labels, where samples have both
 
     @property
@@ -95,10 +96,9 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
             edit.site.name, len(edit.neurons), Share.of(follows[disagrees])
         )
         for other, reader in readers.items() if lever.works else ():
-            if other.at(edit.site).accuracy >= limits.PROBE_ACCURACY and _is_artefact(
-                bench, probes, other, edit, after, reader
-            ):
-                continue
+            shared = _share_neurons(bench, probes, other, edit.site, after)
+            if shared and (_is_feature(bench, other) or not _tied(bench, probes, reader)):
+                continue  # the switch is only in that probe's way
             site = reader.site.name
             saw, sees = (reader.scores(v) > 0 for v in (bench.values[site][held.rows], after[site]))
             tested += (
@@ -110,6 +110,7 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
                     other.held_out_accuracy(reader),
                     Share.of(~now[moved & saw]),
                     Share.of(now[moved & ~saw]),
+                    shared,
                     _correlation(
                         *(bench.samples.concepts[p.concept.name] for p in (probes, other))
                     ),
@@ -120,17 +121,18 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
     return Relations(levers, tested)
 
 
-def _reader(bench: Bench, probes: Probes, switched: Site) -> Probe | None:
+def _reader(bench: Bench, probes: Probes, switched: Site, *, last: bool = False) -> Probe | None:
     """After the switched site if the concept is still there, and else at it.
 
     A site that reads it worse than another may only hold something that goes with it. Of equals
-    the earliest is taken, as later ones mix the concept with what the model makes of it.
+    the earliest is taken, as later ones mix the concept with what the model makes of it. The
+    `last` is for checking that a switch has convinced the model.
     """
     best, reached = probes.best(bench.readable, hidden=True), bench.reached_from(switched)
     if not best or best.accuracy < limits.PROBE_ACCURACY:
         return None
     for sites in ([site for site in reached if site.name != switched.name], reached):
-        found = probes.best(sites[::-1], hidden=len(best.probe.layers) > 1)
+        found = probes.best(sites if last else sites[::-1], hidden=len(best.probe.layers) > 1)
         if found and found.accuracy >= max(best.accuracy - limits.PROBE_TIE, limits.PROBE_ACCURACY):
             return found.probe
     return None
@@ -140,8 +142,8 @@ def _narrow_switch(bench: Bench, probes: Probes) -> tuple[Edit, Probe] | None:
     """The first edit that the concept's own probe follows, or else the one it follows most."""
     fit, sides = probes.concept.fit, np.c_[list(SIDES)]
     best, found = 0.0, None
-    for edits in _edits(bench, probes):
-        reader = _reader(bench, probes, edits[0].site)
+    for last, edits in ((last, own) for last in (True, False) for own in _edits(bench, probes)):
+        reader = _reader(bench, probes, edits[0].site, last=last)
         tried = bench.both_ways([[e] for e in edits], fit.rows, [reader.site]) if reader else ()
         for edit, after in zip(edits, tried, strict=False):
             assert reader
@@ -176,27 +178,24 @@ def _is_feature(bench: Bench, probes: Probes) -> bool:
     return any(layer.is_feature(fit.rows, fit.labels) for layer in bench.first_layers.values())
 
 
-def _is_artefact(
-    bench: Bench, cause: Probes, other: Probes, edit: Edit, after: Values, reader: Probe
-) -> bool:
-    """Whether the edit changes the other concept's reading only by being in its probe's way.
-
-    Where two concepts share neurons, writing to them upsets the other at once. That counts only if
-    the samples also tie the two together, and never for a feature, which nothing works out.
-    """
-    site, held = edit.site, cause.concept.held
-    if site.name in bench.first_layers:
+def _share_neurons(bench: Bench, cause: Probes, other: Probes, site: Site, after: Values) -> bool:
+    """Whether the switch changes the other concept's reading at once, at its own site."""
+    if site.name in bench.first_layers or other.at(site).accuracy < limits.PROBE_ACCURACY:
         return False
-    beside = other.at(site).probe
-    moved = (beside.scores(after[site.name]) > 0) != (
-        beside.scores(bench.values[site.name][held.rows]) > 0
+    probe, held = other.at(site).probe, cause.concept.held
+    saw, sees = (
+        probe.scores(own) > 0 for own in (bench.values[site.name][held.rows], after[site.name])
     )
-    if Share.of(moved[held.labels != np.c_[list(SIDES)]]).interval[0] <= limits.RELATED / 2:
-        return False
+    return (
+        Share.of((saw != sees)[held.labels != np.c_[list(SIDES)]]).interval[0] > limits.RELATED / 2
+    )
+
+
+def _tied(bench: Bench, cause: Probes, reader: Probe) -> bool:
+    """Whether the cause goes with what the probe reads, in samples that nothing switched."""
     fit = cause.concept.fit
     seen = np.where(reader.scores(bench.values[reader.site.name][fit.rows]) > 0, 1, -1)
-    tied = abs(_correlation(fit.labels, seen) or 0) >= limits.TIED
-    return _is_feature(bench, other) or not tied
+    return abs(_correlation(fit.labels, seen) or 0) >= limits.TIED
 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,11 @@ from surgery.trains.drawing import SIZE, draw
 from surgery.trains.rules import CONCEPTS, Load, Train, Wagon, labels, switched
 
 _LOADS: tuple[Load, ...] = ("passenger", "freight", "empty")
+Shortcut = Literal["Tint", "Mark"]
+# A red and white chequer, for the bottom right corner.
+MARK = np.array([[200, 0, 0], [255, 255, 255]], np.uint8)[
+    (np.indices((12, 12)) // 3).sum(axis=0) % 2
+]
 _TINT = np.array([1, 0.85, 0.6], np.float32)
 _EMPTY_SHARE = 0.2  # makes about half of all trains TypeA, half of those by being empty
 
@@ -25,13 +31,15 @@ class Trains:
         """The pictures as the bundled model takes them: channels first, from 0 to 1."""
         return self.pictures.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
 
-    def tinted(self, agreement: float, seed: int = 0) -> "Trains":
-        """Warm the colours of about half, labelled "Tint". It goes with TypeA this often."""
+    def planted(self, shortcut: Shortcut, agreement: float, seed: int = 0) -> "Trains":
+        """Give about half a warm "Tint", or a "Mark" in a corner. It goes with TypeA this often."""
         agrees = np.random.default_rng([seed, 1]).random(len(self.trains)) < agreement
-        tint = self.labels["TypeA"] == agrees
-        pictures = self.pictures.copy()
-        pictures[tint] = pictures[tint] * _TINT
-        return Trains(self.trains, pictures, self.labels | {"Tint": tint})
+        having, pictures = self.labels["TypeA"] == agrees, self.pictures.copy()
+        if shortcut == "Tint":
+            pictures[having] = pictures[having] * _TINT
+        else:
+            pictures[having, -len(MARK) :, -len(MARK) :] = MARK
+        return Trains(self.trains, pictures, self.labels | {shortcut: having})
 
     def expected(self, concept: str, present: bool, target: str = "TypeA") -> np.ndarray:
         """Whether each train should be of class `target` with `concept` switched."""
