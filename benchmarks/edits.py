@@ -44,9 +44,8 @@ def watermarks(paths: list[str], folder: Path) -> None:
         samples = photographs(model, drawn.planted("Mark", 1), folder)
         alone, result = (surgery.audit(model, samples, edits) for edits in ([], [edit]))
         answer, switch = result.answers["Mark"], result.concepts["Mark"]
-        print(
-            f"{model.path.name}: {alone.answers['Mark'].verdict}; with the overlay, {answer.verdict}"
-        )
+        before = alone.answers["Mark"].verdict
+        print(f"{model.path.name}: {before}; with the overlay, {answer.verdict}")
         report("  the overlay's effect", answer.effect.mean.value)
         report(f"  that of the switch from its pairs, {switch.verdict}", switch.effect.mean.value)
 

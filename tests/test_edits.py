@@ -102,7 +102,8 @@ def test_a_planted_proxy_is_named_first_and_the_headline_is_no_all_clear(ask, hi
     assert [own["column"] for own in older["proxies"]] == ["tenure", "shoe"]
     carried = sum(own["carried"]["mean"]["value"] for own in older["proxies"])
     assert carried == pytest.approx(older["gap"]["mean"]["value"], abs=0.06)
-    assert "carried by 'tenure'" in older["headline"] and result.exit_code in (3, 4)
+    assert re.search("does not take 'age'.*carried by 'tenure'", older["headline"])
+    assert result.exit_code in (3, 4)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -37,11 +37,16 @@ class Answer:
     gap_remains: bool = False
     proxies: Sequence[Carrier] = field(default_factory=list)
     own_columns: Sequence[Carrier] = field(default_factory=list)  # inputs that define the concept
+    untaken: Sequence[str] = ()  # the columns that define it, if none is an input
     agreement: Agreement | None = None
 
     @property
     def headline(self) -> str:
         text = _PHRASES[self.verdict].format(repr(self.name), self.margin)
+        if self.untaken and self.verdict == "used":
+            text += f", though it does not take {listed(self.untaken)}"
+        elif self.untaken and self.verdict != "confounded":
+            text = f"The model does not take {listed(self.untaken)}"
         if not (self.gap and self.gap_remains):
             named = listed(own.column for own in self.proxies[:_NAMED])
             return (
@@ -58,7 +63,7 @@ class Answer:
             for own in carriers[:_NAMED]
             if own.carried.mean.value * gap > 0
         ]
-        text += ". Its groups" if self.verdict == "used" else ", but its groups still"
+        text += ". The groups" if self.verdict == "used" else ", but the groups still"
         text += f" differ by {gap:+.2g} in {self.gap.on!r}"
         if parts:
             return f"{text}, carried by {', '.join(parts)}."

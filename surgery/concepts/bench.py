@@ -9,7 +9,7 @@ import numpy as np
 from surgery.concepts.linear import FirstLayer
 from surgery.concepts.meter import Meter
 from surgery.concepts.readout import NONE, Readout
-from surgery.concepts.strata import SIDES
+from surgery.concepts.strata import POSITIONS
 from surgery.concepts.tail import Tail, Values
 from surgery.data.samples import Samples
 from surgery.graph.edits import Edit
@@ -102,7 +102,7 @@ class Bench:
                 _MAX_RESULT_BYTES // result_bytes,
             )
             taken = taken[: max(1, int(min(fitting)))]
-            settings = np.kron(np.eye(len(taken)), np.array(SIDES)[:, np.newaxis])
+            settings = np.kron(np.eye(len(taken)), POSITIONS)
             tail = self.tail([edit.site for edits in taken for edit in edits], reads)
             found = tail.what_if(taken, settings, rows)
             for first in range(0, len(settings), 2):

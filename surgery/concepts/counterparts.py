@@ -13,7 +13,7 @@ import numpy as np
 
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
-from surgery.concepts.strata import SIDES, Strata
+from surgery.concepts.strata import POSITIONS, SIDES, Strata
 from surgery.graph.layout import Site
 
 Matches = Mapping[int, int]  # from a class that only one side has, to one that only the other has
@@ -32,7 +32,7 @@ class Counterparts:
     def reached(self, fit: Strata, decisions: np.ndarray) -> float:
         """The share of the (2, fit) decisions that are the counterpart, or stay as they should."""
         matched = np.array([self.matches.get(own, -1) for own in fit.classes.tolist()])
-        wanted = np.where(fit.labels == np.c_[list(SIDES)], fit.classes, matched)
+        wanted = np.where(fit.labels == POSITIONS, fit.classes, matched)
         return float((decisions == wanted)[wanted >= 0].mean())
 
 

@@ -137,6 +137,7 @@ class Inquiry:
             gap_remains=remains,
             proxies=proxies.proxies(groups.carriers, [column.column for column in own], margin),
             own_columns=own,
+            untaken=self._samples.definitions.get(name, ()) if groups.carriers and not own else (),
         )
 
     def _own_columns(self, name: str, groups: Groups) -> list[Carrier]:

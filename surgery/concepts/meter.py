@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from surgery.concepts.readout import Readout
-from surgery.concepts.strata import SIDES
+from surgery.concepts.strata import POSITIONS
 from surgery.concepts.tail import Tail
 from surgery.concepts.tally import Measured, Tally
 from surgery.data.edits import Versions
@@ -79,6 +79,6 @@ class Meter:
         """(switches, 2, rows, scores), at present and at absent."""
         tensor, runner = self.readout.tensor, replace(self._runner, source=samples)
         sites = list(dict.fromkeys(edit.site.name for edits in switches for edit in edits))
-        settings = np.kron(np.eye(len(switches)), np.c_[list(SIDES)])
+        settings = np.kron(np.eye(len(switches)), POSITIONS)
         scores = Tail(runner, sites, [tensor], {}, rows).what_if(switches, settings, rows)[tensor]
         return scores.reshape(len(switches), 2, len(rows), -1)

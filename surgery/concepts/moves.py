@@ -10,7 +10,7 @@ from surgery.concepts.bench import Bench
 from surgery.concepts.evidence import leading_column
 from surgery.concepts.linear import Basis
 from surgery.concepts.probes import Fitted, Probes, fitting
-from surgery.concepts.strata import SIDES
+from surgery.concepts.strata import POSITIONS, SIDES
 from surgery.graph.edits import Move
 
 _PAIRED_STRENGTHS = np.array([0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 1, 1.25, 1.5, 2, 3])
@@ -127,7 +127,7 @@ class _Builder:
         bench, concept = self._bench, self._concept
         own = np.flatnonzero(concept.folds == 0)
         tried = concept.fit[np.sort(concept.rng().permutation(own)[:_TOKEN_SAMPLES])]
-        agrees, idle, gains = tried.labels == np.c_[list(SIDES)], bench.scores[tried.rows], []
+        agrees, idle, gains = tried.labels == POSITIONS, bench.scores[tried.rows], []
         for scores in self._tried(0, _TOKEN_STRENGTHS, tried.rows):
             moved = np.stack([bench.readout.distance(idle, side) for side in scores])
             gains.append(moved[~agrees].mean() - limits.SIDE_EFFECT_COST * moved[agrees].mean())

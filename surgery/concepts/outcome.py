@@ -13,7 +13,7 @@ from surgery.concepts.evidence import Effect, Share, effect, response
 from surgery.concepts.moves import ProbeSwitch
 from surgery.concepts.overlap import side_weights
 from surgery.concepts.probes import Probes, widest_probe
-from surgery.concepts.strata import SIDES
+from surgery.concepts.strata import POSITIONS, SIDES
 from surgery.concepts.tail import Values
 from surgery.concepts.verdict import Check, Finding, Judgement, ProbeEvidence
 from surgery.graph.edits import Edit, Move, Patch, Probe
@@ -99,10 +99,10 @@ def _gap(bench: Bench, concept: Concept) -> float:
 
 
 def _check(bench: Bench, probes: Probes, probe: Probe, after: Values) -> Check:
-    held, sides, site = probes.concept.held, np.c_[list(SIDES)], probe.site.name
+    held, site = probes.concept.held, probe.site.name
     right = probe.scores(bench.values[site][held.rows]) * held.labels > 0
-    follows = probe.scores(after[site]) * sides > 0
-    followed = Share.of(follows[right & (held.labels != sides)])
+    follows = probe.scores(after[site]) * POSITIONS > 0
+    followed = Share.of(follows[right & (held.labels != POSITIONS)])
     return Check(site, probes.held_out_accuracy(probe), followed)
 
 

@@ -15,7 +15,7 @@ from surgery.concepts.evidence import Share
 from surgery.concepts.moves import probe_switch
 from surgery.concepts.probes import Probes
 from surgery.concepts.ranking import ladder, rank_candidates
-from surgery.concepts.strata import SIDES
+from surgery.concepts.strata import POSITIONS, SIDES
 from surgery.concepts.tail import Values
 from surgery.graph.edits import Edit, Probe
 from surgery.graph.layout import Site
@@ -90,8 +90,8 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
         }
         sites = [edit.site, own.site, *(reader.site for reader in readers.values())]
         after = next(bench.both_ways([[edit]], held.rows, sites))
-        disagrees = held.labels != np.c_[list(SIDES)]
-        follows = own.scores(after[own.site.name]) * np.c_[list(SIDES)] > 0
+        disagrees = held.labels != POSITIONS
+        follows = own.scores(after[own.site.name]) * POSITIONS > 0
         levers[name] = lever = Lever(
             edit.site.name, len(edit.neurons), Share.of(follows[disagrees])
         )
@@ -140,15 +140,15 @@ def _reader(bench: Bench, probes: Probes, switched: Site, *, last: bool = False)
 
 def _narrow_switch(bench: Bench, probes: Probes) -> tuple[Edit, Probe] | None:
     """The first edit that the concept's own probe follows, or else the one it follows most."""
-    fit, sides = probes.concept.fit, np.c_[list(SIDES)]
+    fit = probes.concept.fit
     best, found = 0.0, None
     for last, edits in ((last, own) for last in (True, False) for own in _edits(bench, probes)):
         reader = _reader(bench, probes, edits[0].site, last=last)
         tried = bench.both_ways([[e] for e in edits], fit.rows, [reader.site]) if reader else ()
         for edit, after in zip(edits, tried, strict=False):
             assert reader
-            follows = reader.scores(after[reader.site.name]) * sides > 0
-            if (share := follows[fit.labels != sides].mean()) > best:
+            follows = reader.scores(after[reader.site.name]) * POSITIONS > 0
+            if (share := follows[fit.labels != POSITIONS].mean()) > best:
                 best, found = share, (edit, reader)
             if best >= limits.NARROW_FOLLOWS:
                 return found
@@ -186,9 +186,7 @@ def _share_neurons(bench: Bench, cause: Probes, other: Probes, site: Site, after
     saw, sees = (
         probe.scores(own) > 0 for own in (bench.values[site.name][held.rows], after[site.name])
     )
-    return (
-        Share.of((saw != sees)[held.labels != np.c_[list(SIDES)]]).interval[0] > limits.RELATED / 2
-    )
+    return Share.of((saw != sees)[held.labels != POSITIONS]).interval[0] > limits.RELATED / 2
 
 
 def _tied(bench: Bench, cause: Probes, reader: Probe) -> bool:

@@ -8,6 +8,7 @@ from surgery.concepts import thresholds as limits
 from surgery.data.labels import ABSENT, PRESENT
 
 SIDES = (PRESENT, ABSENT)
+POSITIONS = np.array(SIDES)[:, np.newaxis]  # to compare with labels, for both at once
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Take each concept from labelled samples to a finding."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from surgery.concepts import thresholds as limits
@@ -79,6 +80,7 @@ def build(bench: Bench, probes: Probes, method: Method) -> Outcome:
                 return probed if verdict.overrules(probed.finding, outcome.finding) else outcome
         return outcome
 
+    @functools.cache
     def by_probe() -> Outcome:
         deep = bench.with_first_maps
         own = probes.on(deep)
@@ -90,10 +92,10 @@ def build(bench: Bench, probes: Probes, method: Method) -> Outcome:
 
     # A probe can be fooled while the model is not, so neurons go first. But selection works on
     # predicted classes, and a language model's likeliest next token says little.
-    ways = [by_probe, by_neurons] if bench.readout.kind == "next-token" else [by_neurons, by_probe]
-    ways = {"neurons": [by_neurons], "probe": [by_probe]}.get(method.name, ways)
-    for way in ways:
-        outcome = way()
+    ways: dict[str, Callable[[], Outcome]] = {"neurons": by_neurons, "probe": by_probe}
+    order = list(reversed(ways) if bench.readout.kind == "next-token" else ways)
+    for way in order if method.name == "auto" else [method.name]:
+        outcome = ways[way]()
         if outcome.finding.verdict in verdict.SOUND:
             return outcome
     return replace(outcome, finding=replace(outcome.finding, switch=None))

@@ -7,7 +7,7 @@ import numpy as np
 
 from surgery.concepts import thresholds as limits
 from surgery.concepts.evidence import Effect, Response, Share
-from surgery.concepts.strata import SIDES, Strata
+from surgery.concepts.strata import POSITIONS, Strata
 from surgery.data.labels import PRESENT
 from surgery.graph.record import Switch
 
@@ -112,7 +112,7 @@ def judge_neurons(
     held: Strata, changed: np.ndarray, moved: np.ndarray, effect: Effect
 ) -> Judgement:
     """Both arrays are (2, held), for the two positions: changed decisions, and distances."""
-    if Share.of(changed[held.labels != np.c_[list(SIDES)]]).interval[0] <= limits.MIN_EFFECT:
+    if Share.of(changed[held.labels != POSITIONS]).interval[0] <= limits.MIN_EFFECT:
         return NO_NEURONS
     if _spills(held, changed) or _spills(held, moved):
         return _SPILLS
@@ -192,5 +192,5 @@ def confounded(side: int, name: str) -> Judgement:
 
 
 def _spills(held: Strata, change: np.ndarray) -> bool:
-    agrees, weighted = held.labels == np.c_[list(SIDES)], change * held.weights()
+    agrees, weighted = held.labels == POSITIONS, change * held.weights()
     return bool(limits.SIDE_EFFECT_COST * weighted[agrees].sum() > weighted[~agrees].sum())

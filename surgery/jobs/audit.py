@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from surgery.concepts import thresholds as limits
 from surgery.concepts.answer import Answer, Gate, gate
 from surgery.concepts.breaches import Breach, class_breaches, relation_breaches
-from surgery.concepts.expected import Expected
+from surgery.concepts.expected import Expected, rule_labels
 from surgery.concepts.inquiry import Inquiry, Switched
 from surgery.concepts.kinds import FailOn
 from surgery.concepts.method import Method
@@ -94,6 +94,8 @@ def audit(
             breaches += relation_breaches(relations, own.concept, expected)
         meter = bench.meter()
     else:
+        if rules:
+            rule_labels(rules, samples)  # refuses names that do not exist
         meter = open_meter(model, samples, scoring, memory, progress)
     inquiry = Inquiry(meter, samples, population, margin, seed)
     gaps = {name: inquiry.groups(own, switched.get(name)) for name, own in labels.items()}

@@ -1,5 +1,6 @@
 """Run a model on its samples once, ready for any job that builds switches."""
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -70,28 +71,15 @@ def open_bench(
 
     names = [name for name in names if name in feeding]
     dense = {} if sites else dense_layers(original, names)
-    sums = {site: own for site, (_, own) in dense.items()}
-    features = {own: read for read, own in dense.values() if read not in names}
-    tensors = [found.tensor, *sums.values(), *features.values()]
+    tensors = [found.tensor, *itertools.chain(*dense.values())]
     runner, frontiers = start_scanning(original, samples, names, tensors, memory, progress)
     usable = laid_out(runner, names, sites)
     runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
     candidates = usable if sites else _head(usable)
     if readout.kind == "next-token":
-        for site in (site for site in candidates if _has_tokens(site)):
-            runner = runner.with_site(LastToken(**vars(site)))
-    laid = runner.survey.sites
-    candidates = [laid[site.name] for site in candidates]
-    # A change of the input shifts a layer's sums evenly, and its activations unevenly.
-    before = (laid.get(sums.get(site.name, ""), site) for site in candidates)
-    movable = [own if own.flat else site for own, site in zip(before, candidates, strict=True)]
-    movable = [site for site in movable if site.channel is not None]
-
-    features = {
-        site.name: own.name
-        for site in movable
-        if (own := laid.get(features.get(site.name, ""))) and own.flat and own.size <= _MAX_FEATURES
-    }
+        candidates = [LastToken(**vars(own)) if _has_tokens(own) else own for own in candidates]
+        runner = functools.reduce(Runner.with_site, candidates, runner)
+    movable, features = _movable(candidates, dense, names, runner.survey.sites)
 
     rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
     kept = [*(site.name for site in (*candidates, *movable)), found.tensor]
@@ -174,6 +162,26 @@ def _head(sites: list[Site]) -> list[Site]:
     There a trial is cheap, and so is an idle switch.
     """
     return list(itertools.takewhile(lambda site: site.flat, reversed(sites)))[::-1] or sites[-1:]
+
+
+def _movable(
+    candidates: Sequence[Site],
+    dense: Mapping[str, tuple[str, str]],
+    hidden: Sequence[str],
+    laid: Mapping[str, Site],
+) -> tuple[list[Site], dict[str, str]]:
+    """Where probe switches can go, and the features that any of those come straight from.
+
+    A change of the input shifts a layer's sums evenly, and its activations unevenly.
+    """
+    movable, features = [], {}
+    for site in candidates:
+        read, sums = (laid.get(name) for name in dense.get(site.name, ("", "")))
+        movable.append(sums if sums and sums.flat else site)
+        first = read and read.name not in hidden and read.flat and read.size <= _MAX_FEATURES
+        if read and first and movable[-1] is sums:
+            features[movable[-1].name] = read.name
+    return [site for site in movable if site.channel is not None], features
 
 
 def _has_tokens(site: Site) -> bool:

@@ -18,7 +18,7 @@ from surgery.concepts.ranking import ladder, rank_candidates, rank_model
 from surgery.concepts.readout import Readout
 from surgery.concepts.rules import Rules
 from surgery.concepts.scoring import Scoring
-from surgery.concepts.strata import SIDES
+from surgery.concepts.strata import POSITIONS, SIDES
 from surgery.concepts.study import study
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
@@ -145,7 +145,7 @@ def _by_samples(
 def _judge(
     bench: Bench, name: str, switches: Switches, rows: np.ndarray, expected: Expected
 ) -> Iterator[Step]:
-    agreement = bench.samples.concept(name)[rows] * np.c_[list(SIDES)]
+    agreement = bench.samples.concept(name)[rows] * POSITIONS
     if source := expected.source(name):
         expected.require(name, rows, "Success")
     results = bench.decisions([edits for edits in switches.values() if edits], rows)
