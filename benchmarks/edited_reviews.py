@@ -60,9 +60,8 @@ def measure(model: surgery.Model, rows: list[Row], folder: Path) -> None:
         return surgery.read_samples(model, written(folder / name, own), ASPECTS, pair=pair)
 
     building, out = [row for row in rows if row["split"] != "test"], folder / "switched.onnx"
-    test = read(
-        "test.csv", in_pairs([row for row in rows if row["split"] == "test"]), "original_id"
-    )
+    tested = in_pairs([row for row in rows if row["split"] == "test"])
+    test = read("test.csv", tested, "original_id")
     idle = surgery.run(model, test).values[:, 1]
     pairs = {aspect: test.pairs(test.concepts[aspect]) for aspect in ASPECTS}
     truth = {aspect: np.mean(idle[own[:, 0]] - idle[own[:, 1]]) for aspect, own in pairs.items()}
@@ -70,7 +69,7 @@ def measure(model: surgery.Model, rows: list[Row], folder: Path) -> None:
     def errors(aspect: str) -> tuple[float, float]:
         """Of present less absent, and of switching each review to the side of its partner."""
         session, places = surgery.load(out), pairs[aspect]
-        texts = surgery.from_arrays(session, test.take(places.ravel()))
+        texts = read("texts.csv", [tested[row] for row in places.ravel()], None)
         up, down = (
             surgery.run(session, texts, {aspect: on}).values[:, 1].reshape(-1, 2)
             for on in (True, False)
