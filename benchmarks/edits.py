@@ -47,7 +47,9 @@ def watermarks(paths: list[str], folder: Path) -> None:
         before = alone.answers["Mark"].verdict
         print(f"{model.path.name}: {before}; with the overlay, {answer.verdict}")
         report("  the overlay's effect", answer.effect.mean.value)
-        report(f"  that of the switch from its pairs, {switch.verdict}", switch.effect.mean.value)
+        print(f"  the switch from its pairs: {switch.verdict}")
+        if switch.switch:
+            report("  and its effect", switch.effect.mean.value)
 
     model = surgery.trains_model()
     samples = photographs(model, trains.generate(TIMED_IMAGES, 851), folder)

@@ -198,6 +198,6 @@ def _tied(bench: Bench, cause: Probes, reader: Probe) -> bool:
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float | None:
     both = (one != 0) & (other != 0)
-    if len(set(one[both].tolist())) < 2 or len(set(other[both].tolist())) < 2:
+    if not (both.any() and np.ptp(one[both]) and np.ptp(other[both])):
         return None
     return float(np.corrcoef(one[both], other[both])[0, 1])
