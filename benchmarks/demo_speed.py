@@ -7,7 +7,7 @@ import numpy as np
 from common import command, decoded, plain, report
 
 import surgery
-from surgery.jobs.demo import MODEL, TABLE
+from surgery.demonstration import MODEL, TABLE
 
 
 def main() -> None:

@@ -6,21 +6,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from surgery.errors import listed
+from surgery.report.figures import counted, readout_line, signed
+from surgery.report.sentences import agreement_text, gate_text
 
 from .audit_views import found_relations, relation_fields
-from .figures import counted, plain, readout_fields, readout_line, signed
+from .fields import plain, readout_fields
 from .finding_views import finding_fields, finding_lines, wrapped
 from .terminal import View, table
 
 if TYPE_CHECKING:
     import surgery
     from surgery.concepts.answer import Gate
-
-_FAILURES = {
-    "used": "the model uses {}",
-    "gap": "a gap remains for {}",
-    "inconclusive": "the evidence is inconclusive for {}",
-}
 
 
 def audit(result: surgery.Audit, gate: Gate | None) -> View:
@@ -75,13 +71,6 @@ def audit(result: surgery.Audit, gate: Gate | None) -> View:
     return View(fields, lines)
 
 
-def gate_text(result: surgery.Audit, gate: Gate) -> str:
-    if gate.status != "passed":
-        return f"Gate failed: {_FAILURES[gate.status].format(listed(gate.names))}."
-    gaps = listed(name for name, own in result.answers.items() if own.gap_remains)
-    return f"Gate passed, but a gap remains for {gaps}." if gaps else "Gate passed."
-
-
 def _answer_lines(answer: surgery.Answer, finding: surgery.Finding | None) -> Iterator[str]:
     yield f"{answer.name}: {answer.verdict}"
     yield from wrapped(answer.headline)
@@ -112,16 +101,8 @@ def _answer_lines(answer: surgery.Answer, finding: surgery.Finding | None) -> It
         note = f"tells the groups apart {carrier.predicts:.0%} of the time"
         rows.append((f"{kind} {carrier.column}", carried.on, signed(carried.mean), note))
     yield from table(("", "on", "95% interval", "over"), rows, 4) if rows else ()
-    if both := answer.agreement:
-        alike = (
-            ""
-            if both.correlation is None
-            else f" Their changes correlate at {both.correlation:.2f}."
-        )
-        yield from wrapped(
-            f"On {both.edit.count} samples the edit gives {signed(both.edit)} and the switch "
-            f"{signed(both.switch)}.{alike} They agree on {counted(both.decisions)} decisions."
-        )
+    if answer.agreement:
+        yield from wrapped(agreement_text(answer.agreement))
     if finding:
         _, *lines = finding_lines(finding)
         yield f"  By switch: {finding.verdict}"

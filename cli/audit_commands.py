@@ -1,4 +1,4 @@
-"""The commands that judge a model or its switches, and write nothing."""
+"""The commands that judge a model or its switches, and write no model."""
 
 from pathlib import Path
 from typing import Any, get_args
@@ -7,11 +7,12 @@ import click
 
 import surgery
 from surgery.concepts.kinds import FailOn, Swept
+from surgery.report.sentences import gate_text
 
 from . import answer_views, edit_options, options, sources
 from . import audit_views as views
 from .sources import Source
-from .terminal import note, progress
+from .terminal import drawn, note, progress
 
 _FOUND, _UNSETTLED = 3, 4  # exit statuses
 
@@ -30,6 +31,8 @@ _FOUND, _UNSETTLED = 3, 4  # exit statuses
     help="Exit with 3 if anything is used (gap: or a gap remains), and 4 if that is not settled.",
 )
 @click.option("--margin", type=float, help="The change in the output that counts as none.")
+@options.destination("Also write a report, as a .html page; or the effects, as a .png picture.")
+@click.option("--no-samples", is_flag=True, help="Leave your images, texts and rows out of it.")
 @options.sites
 @options.seed
 @options.memory
@@ -42,6 +45,8 @@ def audit(
     rules: "surgery.Rules | None",
     fail_on: FailOn | None,
     margin: float | None,
+    out: Path | None,
+    no_samples: bool,
     sites: tuple[str, ...],
     seed: int,
     memory: int | None,
@@ -51,7 +56,10 @@ def audit(
 
     With no --concept and no edit, every yes/no column is a concept.
     """
+    if no_samples and not out:
+        raise click.UsageError("--no-samples is for a report. Give -o report.html.")
     job = source.open(model_path, memory, as_json, edited=bool(edits))
+    job.check_drawing(out, *(path for edit in edits for path in edit.files))
     with progress() as report:
         result = surgery.audit(
             job.model,
@@ -64,16 +72,20 @@ def audit(
             seed=seed,
             **job.settings(report),
         )
-    gate = result.gate(fail_on) if fail_on else None
-    job.show(answer_views.audit(result, gate), as_json)
+        gate = result.gate(fail_on) if fail_on else None
+        if out:
+            words = click.get_current_context().meta[options.WORDS]
+            surgery.draw(result, out, samples=not no_samples, command=words, gate=gate)
+    job.show(drawn(answer_views.audit(result, gate), out), as_json)
     if gate and gate.status != "passed":
-        note(answer_views.gate_text(result, gate))
+        note(gate_text(result, gate))
         raise click.exceptions.Exit(_UNSETTLED if gate.status == "inconclusive" else _FOUND)
 
 
 @click.command()
 @options.model
 @sources.samples(concepts="every")
+@options.drawing
 @options.sites
 @options.seed
 @options.memory
@@ -81,6 +93,7 @@ def audit(
 def relate(
     model_path: Path,
     source: Source,
+    out: Path | None,
     sites: tuple[str, ...],
     seed: int,
     memory: int | None,
@@ -91,11 +104,12 @@ def relate(
     Without --concept, every yes/no column is one.
     """
     job = source.open(model_path, memory, as_json)
+    job.check_drawing(out)
     with progress() as report:
         result = surgery.relate(
             job.model, job.samples, sites=sites, seed=seed, **job.settings(report)
         )
-    job.show(views.relations(result), as_json)
+    job.show_and_draw(views.relations(result), as_json, result, out)
 
 
 @click.command()
@@ -130,6 +144,7 @@ def diagnose(
 @sources.samples(concepts="switches", pairs=True)
 @options.rules
 @click.option("--together", is_flag=True, help="Also try every combination of the switches.")
+@options.drawing
 @options.memory
 @options.as_json
 def evaluate(
@@ -137,6 +152,7 @@ def evaluate(
     source: Source,
     rules: "surgery.Rules | None",
     together: bool,
+    out: Path | None,
     memory: int | None,
     as_json: bool,
 ) -> None:
@@ -146,12 +162,13 @@ def evaluate(
     NAME_if_present and NAME_if_absent, or from --pair.
     """
     job = source.open(model_path, memory, as_json)
+    job.check_drawing(out)
     names = [concept.partition("=")[0].strip() for concept in source.concepts]
     with progress() as report:
         result = surgery.evaluate(
             job.model, job.samples, names, rules=rules, together=together, **job.settings(report)
         )
-    job.show(views.evaluation(result), as_json)
+    job.show_and_draw(views.evaluation(result), as_json, result, out)
 
 
 @click.command()
@@ -168,6 +185,7 @@ def evaluate(
 )
 @options.method
 @options.rules
+@options.drawing
 @options.sites
 @options.seed
 @options.memory
@@ -179,6 +197,7 @@ def sweep(
     counts: tuple[int, ...],
     method: "surgery.Method",
     rules: "surgery.Rules | None",
+    out: Path | None,
     sites: tuple[str, ...],
     seed: int,
     memory: int | None,
@@ -186,6 +205,7 @@ def sweep(
 ) -> None:
     """Show how a switch depends on the number of neurons or samples."""
     job = source.open(model_path, memory, as_json)
+    job.check_drawing(out)
     with progress() as report:
         result = surgery.sweep(
             job.model,
@@ -199,4 +219,4 @@ def sweep(
             seed=seed,
             **job.settings(report),
         )
-    job.show(views.sweep(result), as_json)
+    job.show_and_draw(views.sweep(result), as_json, result, out)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from surgery.concepts import thresholds as limits
 from surgery.errors import listed
+from surgery.report.figures import counted, percent, readout_line, state, succeeded
+from surgery.report.sentences import relation_text
 
-from .figures import counted, percent, plain, readout_fields, readout_line, state, succeeded
+from .fields import plain, readout_fields
 from .finding_views import effect_text, wrapped
 from .terminal import View, table
 
@@ -70,7 +72,7 @@ def found_relations(result: surgery.Relations) -> Iterator[str]:
     rows = [
         (
             f"{own.cause} {state(own.present)}",
-            f"{'adds' if own.changed is own.added else 'removes'} {own.concept}",
+            relation_text(own),
             counted(own.changed, count),
             "-" if own.correlation is None else f"{own.correlation:+.2f}",
             "shared neurons" if own.shared else "later layers",

@@ -12,8 +12,6 @@ from . import edit_options, options, sources, views
 from .sources import Source
 from .terminal import progress, show
 
-_MAX_PAIRS = 1000  # that an edit makes for a switch
-
 
 @click.command()
 @options.model
@@ -56,7 +54,7 @@ def inject(
             "An edit makes the pairs for one switch. Inject the others after it."
         )
     job = source.open(model_path, memory, as_json, edited=bool(edits))
-    samples = edits[0].pairs(job.samples, _MAX_PAIRS, seed) if edits else job.samples
+    samples = edits[0].pairs(job.samples, edits[0].enough, seed) if edits else job.samples
     with progress() as report:
         result = surgery.inject(
             job.model,
@@ -124,6 +122,8 @@ def inspect(model_path: Path, as_json: bool) -> None:
 @click.option(
     "--top", type=click.IntRange(1), default=20, show_default=True, help="Neurons to list."
 )
+@options.drawing
+@options.seed
 @options.memory
 @options.as_json
 def scan(
@@ -132,16 +132,26 @@ def scan(
     metric: Metric,
     sites: tuple[str, ...],
     top: int,
+    out: Path | None,
+    seed: int,
     memory: int | None,
     as_json: bool,
 ) -> None:
     """Rank the neurons by how well they separate each concept."""
     job = source.open(model_path, memory, as_json)
+    job.check_drawing(out)
     with progress() as report:
         result = surgery.scan(
-            job.model, job.samples, metric=metric, sites=sites, memory=memory, progress=report
+            job.model,
+            job.samples,
+            metric=metric,
+            chance=bool(out),
+            sites=sites,
+            seed=seed,
+            memory=memory,
+            progress=report,
         )
-    job.show(views.scan(result, top), as_json)
+    job.show_and_draw(views.scan(result, top), as_json, result, out)
 
 
 @click.command()

@@ -6,13 +6,15 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from .figures import counted, plain, signed
+from surgery.report.figures import counted, signed
+from surgery.report.sentences import switch_text
+
+from .fields import plain
 from .terminal import table
 
 if TYPE_CHECKING:
     import surgery
     from surgery.concepts.evidence import Effect, Response
-    from surgery.concepts.verdict import ProbeEvidence
 
 _CHANGES_SHOWN = 3
 
@@ -41,11 +43,7 @@ def finding_lines(finding: surgery.Finding) -> Iterator[str]:
     yield from wrapped(finding.reason)
     if not (finding.switch and finding.present and finding.absent and finding.effect):
         return
-    if finding.probe:
-        yield from wrapped(_probe_text(finding.probe, finding.fitted))
-    else:
-        layers = ", ".join(f"{count} in {site}" for site, count in finding.layers.items())
-        yield f"  {finding.switch.neurons} neurons, from {finding.fitted} samples: {layers}"
+    yield from wrapped(switch_text(finding))
     yield from wrapped(effect_text(finding.effect))
     yield f"  Decisions changed on {finding.held_out} held-out samples (95% intervals):"
     yield from table(
@@ -76,16 +74,6 @@ def wrapped(text: str) -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _probe_text(probe: ProbeEvidence, fitted: int) -> str:
-    text = (
-        f"A probe switch at {probe.site}, from {fitted} samples and {probe.accuracy:.0%} accurate"
-    )
-    text += "." if probe.strength == 1 else f", at the strength {probe.strength:.2g}."
-    if probe.later:
-        text += f" A probe at {probe.later.site} follows it in {counted(probe.later.followed)}."
-    return text
 
 
 def _changes(response: Response) -> str:

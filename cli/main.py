@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from surgery.errors import SurgeryError
+from surgery.report.text import printable
 
 from . import audit_commands, commands
-from .terminal import printable
+from .options import WORDS
 
 _SECTIONS = {
     "Main jobs": (audit_commands.audit, commands.inject, commands.run, commands.demo),
@@ -24,6 +25,10 @@ _SECTIONS = {
 
 
 class _Group(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[WORDS] = ["surgery", *args]
+        return super().parse_args(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():
             with formatter.section(title):

@@ -12,6 +12,7 @@ from surgery.concepts.kinds import MethodName, Metric, ValueRule
 from surgery.runtime.memory import parse_size
 
 Command = Callable[..., None]
+WORDS = "surgery.words"  # where a context keeps the command as it was typed
 _STATES = {"present": True, "absent": False}
 PATH = click.Path(path_type=Path, readable=False)  # the library says what is wrong with a file
 
@@ -45,6 +46,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 
 def destination(text: str, **settings: Any) -> Callable[[Command], Command]:
     return click.option("-o", "--out", type=PATH, help=text, **settings)
+
+
+drawing = destination("Also draw the result, as a .html page or a .png picture.")
 
 
 def _states(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, bool]:

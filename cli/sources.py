@@ -15,10 +15,11 @@ from surgery.concepts.kinds import Kind
 from surgery.concepts.thresholds import MIN_TO_INJECT
 from surgery.errors import listed
 from surgery.files import read_text
+from surgery.results import Result
 from surgery.runtime.workers import Progress
 
 from .options import PATH, Command
-from .terminal import View, note, progress, show
+from .terminal import View, drawn, note, progress, show
 
 # What it means to name no concept: an error, the same unless there is an edit, every yes/no column,
 # or all of a file's switches.
@@ -80,8 +81,21 @@ class Job:
         """What every library function that runs a model takes."""
         return {"scoring": self.scoring, "memory": self.memory, "progress": report}
 
+    def check_drawing(self, out: Path | None, *others: Path) -> None:
+        """Before the work, which may be long. `others` are further inputs."""
+        if out:
+            from surgery.report.drawing import check_drawing
+
+            tested = self.test.files if self.test else ()
+            check_drawing(out, (*self.model.files, *self.samples.files, *tested, *others))
+
     def show(self, view: View, as_json: bool) -> None:
         show(View(lambda: view.fields() | self.facts, view.lines), as_json)
+
+    def show_and_draw(self, view: View, as_json: bool, result: Result, out: Path | None) -> None:
+        if out:
+            surgery.draw(result, out)
+        self.show(drawn(view, out), as_json)
 
 
 @dataclass(frozen=True)

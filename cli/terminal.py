@@ -1,18 +1,17 @@
 """Results go to standard output, and progress to standard error."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
 from rich.cells import cell_len
 
-# Control characters, and those that reorder the text after them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from surgery.report.text import printable
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,17 @@ def show(view: View, as_json: bool) -> None:
     click.echo(json.dumps(view.fields()) if as_json else "\n".join(map(printable, view.lines())))
 
 
+def drawn(view: View, path: Path | None) -> View:
+    """The same, saying where its drawing is."""
+    if not path:
+        return view
+    return View(
+        lambda: view.fields() | {"file": str(path)}, lambda: [*view.lines(), "", f"Wrote {path}."]
+    )
+
+
 def note(text: str) -> None:
     click.echo(printable(text), err=True)
-
-
-def printable(text: str) -> str:
-    """Names come from users' files, and must not be able to drive the terminal."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 2) -> list[str]:

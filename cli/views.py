@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surgery.errors import listed
+from surgery.report.figures import readout_line
 
-from .figures import readout_fields, readout_line
+from .fields import readout_fields
 from .finding_views import finding_fields, finding_lines
 from .terminal import View, table
 
@@ -50,7 +51,7 @@ def refusal(result: surgery.Injection) -> str:
 
 
 def demo(result: surgery.Demo) -> View:
-    from surgery.jobs.demo import FRESH_SAMPLES, SWITCHED, TABLE
+    from surgery.demonstration import FRESH_SAMPLES, SWITCHED, TABLE
 
     inner = injection(result.injection)
 
@@ -64,8 +65,13 @@ def demo(result: surgery.Demo) -> View:
         files = (shlex.quote(str(result.folder / name)) for name in (SWITCHED, TABLE))
         yield from ("", "Next, ask what the model would say if every train had a passenger car:")
         yield "  surgery run {} --samples {} --set PassengerCar=present".format(*files)
+        yield from (
+            "",
+            f"Open {result.report} in a browser to read the audit and try the switches.",
+        )
 
-    return View(lambda: inner.fields() | {"agreement": result.agreement}, lines)
+    own = {"agreement": result.agreement, "report": str(result.report)}
+    return View(lambda: inner.fields() | own, lines)
 
 
 def predictions(result: surgery.Predictions, path: Path | None) -> View:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from surgery.data.readers import read_folders as read_folders
     from surgery.data.readers import read_samples as read_samples
     from surgery.data.samples import Samples as Samples
+    from surgery.demonstration import Demo as Demo
+    from surgery.demonstration import demo as demo
+    from surgery.demonstration import trains_model as trains_model
+    from surgery.demonstration import trains_rules as trains_rules
     from surgery.errors import SurgeryError as SurgeryError
     from surgery.graph.model import Model as Model
     from surgery.graph.model import load as load
@@ -26,10 +30,6 @@ if TYPE_CHECKING:
     from surgery.jobs.accuracy import accuracy as accuracy
     from surgery.jobs.audit import Audit as Audit
     from surgery.jobs.audit import audit as audit
-    from surgery.jobs.demo import Demo as Demo
-    from surgery.jobs.demo import demo as demo
-    from surgery.jobs.demo import trains_model as trains_model
-    from surgery.jobs.demo import trains_rules as trains_rules
     from surgery.jobs.diagnose import Diagnosis as Diagnosis
     from surgery.jobs.diagnose import diagnose as diagnose
     from surgery.jobs.evaluate import Evaluation as Evaluation
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from surgery.jobs.scan import scan as scan
     from surgery.jobs.sweep import Sweep as Sweep
     from surgery.jobs.sweep import sweep as sweep
+    from surgery.report.drawing import draw as draw
 else:
     # Each name is imported on first use, so that `surgery --help` starts at once.
     _HOMES = {
@@ -63,11 +64,11 @@ else:
         "data.preprocessing": "Preprocessing",
         "data.readers": "read_folders read_samples",
         "data.samples": "Samples",
+        "demonstration": "Demo demo trains_model trains_rules",
         "errors": "SurgeryError",
         "graph.model": "Model load",
         "jobs.accuracy": "Accuracy accuracy",
         "jobs.audit": "Audit audit",
-        "jobs.demo": "Demo demo trains_model trains_rules",
         "jobs.diagnose": "Diagnosis diagnose",
         "jobs.evaluate": "Evaluation evaluate",
         "jobs.expose": "expose",
@@ -78,6 +79,7 @@ else:
         "jobs.run": "Predictions run",
         "jobs.scan": "Scan scan",
         "jobs.sweep": "Sweep sweep",
+        "report.drawing": "draw",
     }
     _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
     __all__ = sorted(_MODULES)

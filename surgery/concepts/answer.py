@@ -63,8 +63,8 @@ class Answer:
             for own in carriers[:_NAMED]
             if own.carried.mean.value * gap > 0
         ]
-        text += ". The groups" if self.verdict == "used" else ", but the groups still"
-        text += f" differ by {gap:+.2g} in {self.gap.on!r}"
+        text += ". Samples" if self.verdict == "used" else ", but samples"
+        text += f" with and without it differ by {gap:+.2g} in {self.gap.on!r}"
         if parts:
             return f"{text}, carried by {', '.join(parts)}."
         return f"{text}." if self.verdict == "used" else f"{text}, through whatever goes with it."

@@ -66,7 +66,7 @@ def relation_breaches(
             share = own.added if added else own.removed
             if share.total and share.bounds(count)[1] < limits.KEEPS_RULE:
                 verb = "add" if added else "remove"
-                seen = f"does so in only {share.count} of {share.total} samples"
+                seen = f"does so in {share.count} of {share.total} samples"
                 yield Breach(own.cause, f"{_set(own)} should {verb} {own.concept!r}, and {seen}.")
         elif (
             own.holds(count)

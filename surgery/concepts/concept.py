@@ -48,6 +48,13 @@ class Concept:
         confounded = coinciding is not None and not apart
         return cls(name, *parts, coinciding, pairs, families, bench.errors, confounded, seed)
 
+    @property
+    def labels(self) -> np.ndarray:
+        """For every sample: its side, or 0."""
+        labels = np.zeros(len(self.families), np.int8)
+        labels[self.fit.rows], labels[self.held.rows] = self.fit.labels, self.held.labels
+        return labels
+
     def rng(self) -> np.random.Generator:
         """Afresh, so that no step's result depends on which others ran."""
         return np.random.default_rng([self.seed, 1])

@@ -47,8 +47,9 @@ def corrections(
     switch: Switch | None,
     test: Bench,
     rows: np.ndarray,
+    step: float = _STEP,
 ) -> Iterator[Correction]:
-    """Build on `bench`, and judge on these `rows` of `test`."""
+    """Build on `bench`, and judge on these `rows` of `test`. `step` spaces the ladder's rungs."""
     concept = probes.concept
     labels, truth, before = (
         test.samples.concepts[concept.name][rows],
@@ -59,7 +60,7 @@ def corrections(
     if not (errors & (labels != 0)).any():
         return
     ranking = rank_candidates(bench, concept.fit, _MAX_NEURONS)
-    counts = ladder(len(ranking), _STEP)
+    counts = ladder(len(ranking), step)
     tried = [*(ranking.top(n, concept.fit) for n in counts), *([switch.edits] if switch else [])]
     strengths = [*counts, *([switch.neurons] if switch else [])]
     decisions = np.reshape(list(test.decisions(tried, rows)), (-1, 2, len(rows)))

@@ -19,6 +19,7 @@ from surgery.concepts.strata import POSITIONS, SIDES
 from surgery.concepts.tail import Values
 from surgery.graph.edits import Edit, Probe
 from surgery.graph.layout import Site
+from surgery.results import Result
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Lever:
 
 
 @dataclass(frozen=True, eq=False)
-class Relations:
+class Relations(Result):
     # None where no probe reads the concept. Nothing is known of what such a one causes.
     levers: dict[str, Lever | None]
     # A pair is missing if the cause's lever fails, reaches no site that shows the concept, or

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surgery.data.labels import parse_labels
+from surgery.data.looks import Look, look_of_arrays
 from surgery.data.pairs import read_originals
 from surgery.data.samples import Inputs, Samples
 from surgery.data.table import Table
@@ -37,6 +38,9 @@ class ArrayInputs(Inputs):
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         with np.errstate(over="ignore"):  # the scores will show it
             return {n: a[rows].astype(self._dtypes[n], copy=False) for n, a in self._arrays.items()}
+
+    def look(self, row: int) -> Look:
+        return look_of_arrays({name: array[row, ...] for name, array in self._arrays.items()})
 
     def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
         for name, array in self._arrays.items():

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,6 +34,13 @@ class Versions:
 
 
 class InputEdit(ABC):
+    enough: ClassVar[int] = 1000  # pairs, to build a switch from
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """What it reads."""
+        return ()
+
     @property
     @abstractmethod
     def name(self) -> str:
@@ -53,7 +61,12 @@ class InputEdit(ABC):
         count, blocks = len(versions.rows), len(versions.names) + 1
         labels = np.repeat(np.array([ABSENT, *[0] * (blocks - 2), PRESENT], np.int8), count)
         originals = np.tile(np.arange(count), blocks)
-        return replace(versions.samples(samples), concepts={self.name: labels}, originals=originals)
+        return replace(
+            versions.samples(samples),
+            concepts={self.name: labels},
+            files=(*samples.files, *self.files),
+            originals=originals,
+        )
 
     def rows_of(self, samples: Samples) -> np.ndarray:
         return np.arange(len(samples))
@@ -100,6 +113,11 @@ class Overlay(InputEdit):
     path: PathLike
     place: Place = "bottom-right"
     concept: str = ""  # by default, the file's name without its ending
+    enough: ClassVar[int] = 200
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (Path(self.path),)
 
     @property
     def name(self) -> str:
@@ -117,10 +135,6 @@ class Overlay(InputEdit):
             raise SurgeryError("--overlay pastes on image files, and these samples are not.")
         mark = Mark.read(Path(self.path), self.place)
         return Versions([f"{self.name}: pasted"], rows, samples.inputs.marked(rows, mark))
-
-    def pairs(self, samples: Samples, limit: int | None = None, seed: int = 0) -> Samples:
-        paired = super().pairs(samples, limit, seed)
-        return replace(paired, files=(*paired.files, Path(self.path)))
 
 
 @dataclass(frozen=True)

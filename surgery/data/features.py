@@ -8,6 +8,7 @@ import numpy as np
 
 from surgery.data.arrays import ArrayInputs
 from surgery.data.labels import plain_word
+from surgery.data.looks import Look, as_text
 from surgery.data.numbers import read_numbers
 from surgery.data.samples import Inputs
 from surgery.data.table import Table
@@ -65,6 +66,9 @@ class FeatureInputs(ArrayInputs):
     def column(self, name: str) -> np.ndarray:
         port, place = self._places[name]
         return self._arrays[port.name].reshape(len(self._table.places), -1)[:, place]
+
+    def look(self, row: int) -> Look:
+        return Look(cells={name: as_text(self.column(name)[row]) for name in self._places})
 
     def parse(self, name: str, cells: Sequence[str]) -> np.ndarray:
         """Values for a column, read as its own cells are. Each must mean something to the model."""

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from surgery.data.decoding import decode
+from surgery.data.looks import Look
 from surgery.data.marks import Mark
 from surgery.data.preprocessing import Preprocessing, Size
 from surgery.data.samples import Inputs
@@ -102,6 +103,9 @@ class ImageInputs(Inputs):
         values = self._steps.normalise(pixels.transpose(0, 3, 1, 2))
         values = values.transpose(0, 2, 3, 1) if self._channels_last else values
         return {self._port.name: values.astype(self._port.dtype, copy=False)}
+
+    def look(self, row: int) -> Look:
+        return Look(self._pixels(row))
 
     def recipe(self) -> dict[str, Any]:
         return {"image": self._steps.to_json()}

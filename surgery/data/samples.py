@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from surgery.data.labels import ABSENT, PRESENT, UNKNOWN, parse_labels
+from surgery.data.looks import Look
 from surgery.data.table import Table
 from surgery.errors import SurgeryError
 
@@ -32,6 +33,10 @@ class Inputs(ABC):
     @abstractmethod
     def fingerprint(self, row: int) -> bytes:
         """Equal for two rows only if they are the same sample."""
+
+    def look(self, row: int) -> Look:
+        """One sample as the model receives it, for people."""
+        return Look()
 
     def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
         """(rows, tokens) booleans, false for padding. None if these samples have no tokens."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from surgery.data.looks import Look
 from surgery.data.samples import Inputs
 from surgery.errors import SurgeryError
 from surgery.files import PathLike, read_text
@@ -92,6 +93,14 @@ class TextInputs(Inputs):
                 empty = (n if isinstance(n, int) else 0 for n in (port.shape or ())[1:])
                 feeds[port.name] = np.zeros((len(rows), *empty), port.dtype)
         return feeds
+
+    def look(self, row: int) -> Look:
+        texts = [column[row] for column in self.texts]
+        encoding = self._tokenizer.encode(*texts)
+        if encoding.overflowing:
+            ends = dict(zip(encoding.sequence_ids, encoding.offsets, strict=True))
+            texts = [text[: ends.get(place, (0, 0))[1]] for place, text in enumerate(texts)]
+        return Look(texts=texts)
 
     def fingerprint(self, row: int) -> bytes:
         return self._tokens[row].tobytes()

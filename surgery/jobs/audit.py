@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from surgery.concepts import thresholds as limits
 from surgery.concepts.answer import Answer, Gate, gate
 from surgery.concepts.breaches import Breach, class_breaches, relation_breaches
+from surgery.concepts.details import Details
 from surgery.concepts.expected import Expected, rule_labels
 from surgery.concepts.inquiry import Inquiry, Switched
 from surgery.concepts.kinds import FailOn
@@ -24,14 +25,15 @@ from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import without_switches
 from surgery.graph.sites import choose_sites
+from surgery.jobs.common import files_read
 from surgery.jobs.setup import divided, open_bench, open_meter
+from surgery.jobs.subject import Subject
+from surgery.results import Result
 from surgery.runtime.workers import Progress, silent
-
-_PAIRS = 200  # that build an overlay's switch
 
 
 @dataclass(frozen=True, eq=False)
-class Audit:
+class Audit(Result):
     readout: Readout
     answers: dict[str, Answer]  # for each concept, and each edit that belongs to none
     edits: dict[str, Measured]  # every comparison that the edits make
@@ -39,6 +41,8 @@ class Audit:
     relations: Relations
     breaches: list[Breach] | None  # None if there were no rules
     unchecked: list[str]  # concepts that rules name, and that nothing could check
+    subject: Subject
+    details: Details
 
     @property
     def ranked(self) -> list[Answer]:
@@ -77,7 +81,7 @@ def audit(
     labels = samples.sides(limits.MIN_TO_INJECT) if samples.concepts or not edits else {}
     hidden = bool(sites or choose_sites(opened(without_switches(model))))
     switched: dict[str, Switched] = {}
-    relations, breaches = Relations({}, []), list[Breach]()
+    bench, relations, breaches = None, Relations({}, []), list[Breach]()
 
     if labels and hidden:
         bench, _ = open_bench(model, samples, sites, scoring, memory, progress, rules)
@@ -85,7 +89,7 @@ def audit(
         expected = Expected(samples, bench.readout, bench.classes, rules)
         outcomes = study(bench, concepts, Method(), expected)
         pairs = list(zip(concepts, outcomes, strict=True))
-        switched = {own.concept.name: Switched(bench, own.concept, o) for own, o in pairs}
+        switched = {own.concept.name: Switched(bench, own, o) for own, o in pairs}
         # A probe with a hidden layer seldom reads what no switch could move, and is slow to fit.
         seen = [own for own, outcome in pairs if outcome.finding.switch or own.readable()]
         relations = relate(bench, seen if len(seen) > 1 else [])
@@ -102,7 +106,7 @@ def audit(
 
     for edit in (edit for edit in edits if isinstance(edit, Overlay) and hidden):
         if len(edit.rows_of(samples)) >= 2 * limits.MIN_TO_INJECT:
-            paired = edit.pairs(samples, _PAIRS, seed)
+            paired = edit.pairs(samples, edit.enough, seed)
             own_bench, sides = open_bench(model, paired, sites, scoring, memory, progress)
             own_bench = replace(own_bench, margin=meter.margin)
             (own,) = divided(own_bench, sides, seed)
@@ -127,4 +131,7 @@ def audit(
         relations,
         breaches if rules else None,
         list(dict.fromkeys(unchecked)),
+        Subject(model, samples, population, rules, list(sites), margin, seed),
+        Details(bench, switched, [versions for _, versions in planned], rules, seed),
+        files=files_read(model, samples, population, rules, *edits),
     )

@@ -1,11 +1,15 @@
 """The steps that start most jobs."""
 
+import itertools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from surgery.concepts.readout import NONE, Readout
+from surgery.concepts.rules import Rules
 from surgery.concepts.scoring import Scoring, choose_readout
+from surgery.data.edits import InputEdit
 from surgery.data.labels import ABSENT, PRESENT
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
@@ -71,6 +75,11 @@ def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list
     if sites.keys().isdisjoint(names):
         raise _no_neurons(runner.model)
     return [sites[name] for name in names if name in sites]
+
+
+def files_read(model: Model, *others: Samples | InputEdit | Rules | None) -> tuple[Path, ...]:
+    each = ((own.path,) if isinstance(own, Rules) else own.files for own in others if own)
+    return (*model.files, *itertools.chain(*each))
 
 
 def require_switches(model: Model) -> dict[str, Switch]:

@@ -20,11 +20,12 @@ from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.graph.model import Model
 from surgery.jobs.setup import bench_for, divided, open_bench
+from surgery.results import Result
 from surgery.runtime.workers import Progress, silent
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnosis:
+class Diagnosis(Result):
     readout: Readout
     errors: Share  # among the samples that were looked at
     left_out: int | None  # test samples that also built the switches; None without a test

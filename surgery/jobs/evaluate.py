@@ -18,7 +18,14 @@ from surgery.errors import SurgeryError
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import read_record, without_switches
-from surgery.jobs.common import check_finite, positions, require_switches, start_answering
+from surgery.jobs.common import (
+    check_finite,
+    files_read,
+    positions,
+    require_switches,
+    start_answering,
+)
+from surgery.results import Result
 from surgery.runtime.workers import Progress, silent
 
 MAX_TOGETHER = 6  # switches; every combination of their positions is run
@@ -32,7 +39,7 @@ class Evaluated:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(Result):
     readout: Readout
     samples: int
     switches: dict[str, Evaluated]
@@ -105,4 +112,5 @@ def evaluate(
         )
     joint = zip(settings, decisions, strict=True)
     trials = [expected.trial(setting, own, rows) for setting, own in joint if len(setting) > 1]
-    return Evaluation(readout, len(rows), results, Success(trials) if trials else None)
+    jointly, files = Success(trials) if trials else None, files_read(model, samples, rules)
+    return Evaluation(readout, len(rows), results, jointly, files=files)

@@ -24,12 +24,14 @@ from surgery.graph.model import Model, check_destination, saving
 from surgery.graph.record import read_record, without_switches, write_switches
 from surgery.graph.scores import LastToken
 from surgery.graph.upgrade import upgraded
+from surgery.jobs.common import files_read
 from surgery.jobs.setup import divided, open_bench
+from surgery.results import Result
 from surgery.runtime.workers import Progress, silent
 
 
 @dataclass(frozen=True, eq=False)
-class Injection:
+class Injection(Result):
     concepts: dict[str, Finding]
     readout: Readout  # which output was judged, and how it was read
     path: Path | None  # None if every concept was refused, and so nothing was written
@@ -65,7 +67,7 @@ def inject(
     `required` leaves the switches' inputs without a default.
     """
     path, method = Path(path), method or Method()
-    check_destination(model, path, (*samples.files, *([rules.path] if rules else ())))
+    check_destination(model, path, files_read(model, samples, rules))
     bench, labels = open_bench(model, samples, sites, scoring, memory, progress, rules)
     concepts = divided(bench, labels, seed, method.held_out_share)
     outcomes = study(

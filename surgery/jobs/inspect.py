@@ -10,12 +10,13 @@ from surgery.graph.model import Model
 from surgery.graph.record import Switch, read_record, without_switches
 from surgery.graph.signature import Port
 from surgery.graph.sites import choose_sites
+from surgery.results import Result
 from surgery.runtime.rehearsal import rehearse
 from surgery.runtime.session import Session
 
 
 @dataclass(frozen=True, eq=False)
-class Inspection:
+class Inspection(Result):
     sha256: str
     inputs: list[Port]
     outputs: list[Port]

@@ -1,6 +1,7 @@
 """Find which concepts the model works out from which."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from surgery.concepts import relations
 from surgery.concepts.relations import Relations
@@ -8,6 +9,7 @@ from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.graph.model import Model
+from surgery.jobs.common import files_read
 from surgery.jobs.setup import divided, open_bench
 from surgery.runtime.workers import Progress, silent
 
@@ -29,4 +31,5 @@ def relate(
     if len(samples.concepts) < 2:
         raise SurgeryError("A relation takes two concepts. Give --concept at least twice.")
     bench, labels = open_bench(model, samples, sites, scoring, memory, progress)
-    return relations.relate(bench, divided(bench, labels, seed))
+    found = relations.relate(bench, divided(bench, labels, seed))
+    return replace(found, files=files_read(model, samples))

@@ -15,12 +15,13 @@ from surgery.files import PathLike, check_output, staged
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import probe_output, read_record, with_defaults
-from surgery.jobs.common import check_finite, positions, start_answering
+from surgery.jobs.common import check_finite, files_read, positions, start_answering
+from surgery.results import Result
 from surgery.runtime.workers import Progress, silent
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class Predictions(Result):
     samples: list[str]
     readout: Readout
     switches: dict[str, bool]
@@ -55,7 +56,7 @@ def run(
             raise SurgeryError(
                 f"Cannot tell a format from the name {path}. End it in .csv or .npz."
             )
-        check_output(path, (*model.files, *samples.files))
+        check_output(path, files_read(model, samples))
     record, switches = read_record(model), dict(switches or {})
     feeds = {switch.input: np.array([side]) for switch, side in positions(model, switches).items()}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.concepts import thresholds as limits
+from surgery.concepts.depth import Depth, with_shuffles
 from surgery.concepts.kinds import Metric
 from surgery.concepts.method import Method
 from surgery.concepts.overlap import side_weights
@@ -17,7 +18,8 @@ from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.graph.record import without_switches
 from surgery.graph.scores import answer_tensor
-from surgery.jobs.common import hidden_tensors, laid_out, start_scanning
+from surgery.jobs.common import files_read, hidden_tensors, laid_out, start_scanning
+from surgery.results import Result
 from surgery.runtime.workers import Progress, silent
 
 
@@ -27,13 +29,20 @@ class Sensitivity:
     present: int  # samples on each side
     absent: int
     scores: dict[str, np.ndarray]  # for each site, from 0 to 1, shaped like `Site.shape`
+    chance: dict[str, float] | None = None  # each site's best score with the labels shuffled
+
+    @property
+    def depth(self) -> Depth:
+        best = np.array([values.max() for values in self.scores.values()])
+        chance = np.array(list(self.chance.values())) if self.chance else None
+        return Depth(list(self.scores), best, chance, self.present + self.absent)
 
     def top(self, count: int = 20) -> list[Neuron]:
         return best_neurons({site: values.ravel() for site, values in self.scores.items()}, count)
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class Scan(Result):
     metric: Metric
     sites: dict[str, Site]
     concepts: dict[str, Sensitivity]
@@ -44,22 +53,29 @@ def scan(
     samples: Samples,
     *,
     metric: Metric = "overlap",
+    chance: bool = False,
     sites: Sequence[str] = (),
+    seed: int = 0,
     memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Scan:
     """Score every neuron. It gets 1 if the sides never meet, and 0 (an accuracy 0.5) if alike.
 
+    `chance` also scores shuffled labels, which costs as much as one more concept.
+
     De Sousa Ribeiro and Leite (2025), "On Modifying the Perception of a Neural Network".
     """
     Method("paper", metric=metric)  # refuses an unknown one
-    model = opened(without_switches(model))
+    files, model = files_read(model, samples), opened(without_switches(model))
     names = hidden_tensors(model, sites)
     labels = samples.sides(limits.MIN_TO_SCAN)
     answer = [answer_tensor(model)]
     runner, resumable = start_scanning(model, samples, names, answer, memory, progress)
     found = {site.name: site for site in laid_out(runner, names, sites)}
     weights = np.stack([side_weights(own) for own in labels.values()])
+    weights, shuffles = (
+        with_shuffles(weights, np.random.default_rng(seed)) if chance else (weights, [])
+    )
     scores = score_sites(runner, resumable, weights, metric)
     concepts = {
         name: Sensitivity(
@@ -67,7 +83,8 @@ def scan(
             int((own == PRESENT).sum()),
             int((own == ABSENT).sum()),
             {site: values[place].reshape(found[site].shape) for site, values in scores.items()},
+            {s: float(v[shuffles[place]].max()) for s, v in scores.items()} if chance else None,
         )
         for place, (name, own) in enumerate(labels.items())
     }
-    return Scan(metric, found, concepts)
+    return Scan(metric, found, concepts, files=files)

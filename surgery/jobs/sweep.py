@@ -9,8 +9,7 @@ import numpy as np
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
 from surgery.concepts.concept import Concept
-from surgery.concepts.evidence import Share
-from surgery.concepts.expected import Expected, Success
+from surgery.concepts.expected import Expected
 from surgery.concepts.kinds import Swept
 from surgery.concepts.method import Method
 from surgery.concepts.probes import Probes
@@ -18,29 +17,22 @@ from surgery.concepts.ranking import ladder, rank_candidates, rank_model
 from surgery.concepts.readout import Readout
 from surgery.concepts.rules import Rules
 from surgery.concepts.scoring import Scoring
-from surgery.concepts.strata import POSITIONS, SIDES
+from surgery.concepts.steps import Series, Step, judge_series
+from surgery.concepts.strata import SIDES
 from surgery.concepts.study import study
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
-from surgery.graph.edits import Edit
 from surgery.graph.model import Model
+from surgery.jobs.common import files_read
 from surgery.jobs.setup import bench_for, divided, open_bench
+from surgery.results import Result
 from surgery.runtime.workers import Progress, silent
 
 _MAX_NEURONS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    count: int  # of neurons, or of samples on both sides together
-    neurons: int  # 0 if no switch was sound; the figures are then None
-    success: Success | None = None  # also None if nothing says which classes to expect
-    flipped: Share | None = None  # decisions changed, among the samples from the other side
-    side_effect: Share | None = None  # and among those that already agree with the switch
-
-
-@dataclass(frozen=True, eq=False)
-class Sweep:
+class Sweep(Result):
     over: Swept
     readout: Readout
     concepts: dict[str, list[Step]]
@@ -86,18 +78,17 @@ def sweep(
         built = _by_samples(bench, concepts, pools, method, counts, rules)
 
     steps = {}
-    for concept, switches in zip(concepts, built, strict=True):
+    for concept, series in zip(concepts, built, strict=True):
         rows = concept.held.rows if judged is bench else judged.rows
-        steps[concept.name] = list(_judge(judged, concept.name, switches, rows, expected))
-    return Sweep(over, bench.readout, steps)
-
-
-Switches = dict[int, Sequence[Edit]]  # by count; no edits where none was sound
+        if known := expected if expected.source(concept.name) else None:
+            known.require(concept.name, rows, "Success")
+        steps[concept.name] = list(judge_series(judged, concept.name, series, rows, known))
+    return Sweep(over, bench.readout, steps, files=files_read(model, samples, test, rules))
 
 
 def _by_neurons(
     bench: Bench, concepts: Sequence[Concept], method: Method, counts: Sequence[int]
-) -> Iterator[Switches]:
+) -> Iterator[Series]:
     most = max(counts, default=_MAX_NEURONS)
     if method.paper:
         rankings = rank_model(bench, concepts, most, method.metric)
@@ -115,7 +106,7 @@ def _by_samples(
     method: Method,
     counts: Sequence[int],
     rules: Rules | None,
-) -> Iterator[Switches]:
+) -> Iterator[Series]:
     """Each set is balanced and holds the smaller ones. It is treated as `inject` would."""
     expected = Expected(bench.samples, bench.readout, bench.classes, rules)
     for concept, pool in zip(concepts, pools, strict=True):
@@ -140,25 +131,3 @@ def _by_samples(
             o.finding.switch for o in study(bench, subsets, method, expected, thorough=False)
         )
         yield {count: s.edits if s else () for count, s in zip(own, switches, strict=True)}
-
-
-def _judge(
-    bench: Bench, name: str, switches: Switches, rows: np.ndarray, expected: Expected
-) -> Iterator[Step]:
-    agreement = bench.samples.concept(name)[rows] * POSITIONS
-    if source := expected.source(name):
-        expected.require(name, rows, "Success")
-    results = bench.decisions([edits for edits in switches.values() if edits], rows)
-    for count, edits in switches.items():
-        if not edits:
-            yield Step(count, 0)
-            continue
-        decisions = next(results)
-        changed = decisions != bench.classes[rows]
-        yield Step(
-            count,
-            sum(len(edit.neurons) for edit in edits),
-            expected.both_ways(name, decisions, rows) if source else None,
-            Share.of(changed[agreement < 0]),
-            Share.of(changed[agreement > 0]),
-        )

@@ -1,30 +1,13 @@
-"""One way to print each kind of figure."""
+"""One way to write each kind of figure, on a page and in a terminal."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import fields, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from surgery.concepts.evidence import Mean, Share
     from surgery.concepts.expected import Success
     from surgery.concepts.readout import Readout
-
-_DERIVED = ("share", "interval")
-
-
-def plain(value: Any) -> Any:
-    """A result as JSON takes it. A figure gets its share and its interval beside its counts."""
-    if is_dataclass(value):
-        names = [*(f.name for f in fields(value)), *(n for n in _DERIVED if hasattr(value, n))]
-        empty = getattr(value, "total", 1) == 0
-        return {n: None if empty and n in _DERIVED else plain(getattr(value, n)) for n in names}
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    if isinstance(value, dict):
-        return {name: plain(own) for name, own in value.items()}
-    return [plain(own) for own in value] if isinstance(value, list | tuple) else value
 
 
 def counted(share: Share | None, comparisons: int = 1) -> str:
@@ -39,12 +22,12 @@ def percent(share: Share | None) -> str:
     return f"{share.share:.1%}" if share and share.total else "-"
 
 
-def signed(mean: Mean, comparisons: int = 1) -> str:
+def signed(mean: Mean, comparisons: int = 1, *, named: bool = False) -> str:
     low, high = mean.bounds(comparisons)
     if mean.count < 2:
         return f"{mean.value:+.3g}"
     style = "+.3f" if 0.005 < max(-low, high) < 100 else "+.3g"
-    return f"{mean.value:{style}} ({low:{style}} to {high:{style}})"
+    return f"{mean.value:{style}} ({'95% interval ' * named}{low:{style}} to {high:{style}})"
 
 
 def succeeded(success: Success | None) -> str:
@@ -56,10 +39,6 @@ def succeeded(success: Success | None) -> str:
 
 def state(present: bool | int) -> str:
     return "present" if present > 0 else "absent"
-
-
-def readout_fields(readout: Readout) -> dict[str, Any]:
-    return {"output": readout.output, "kind": readout.kind, "cutoff": readout.cutoff}
 
 
 def readout_line(readout: Readout) -> str:

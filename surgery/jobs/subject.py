@@ -1,0 +1,43 @@
+"""What an audit was run on, for the record."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from surgery.concepts.rules import Rules
+from surgery.data.samples import Samples
+from surgery.files import explained
+from surgery.graph.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    model: Model
+    samples: Samples
+    population: Samples | None
+    rules: Rules | None
+    sites: Sequence[str]
+    margin: float | None
+    seed: int
+
+    @property
+    def name(self) -> str:
+        """Exporters call every model "model.onnx", and put its name on the folder."""
+        path = self.model.path.absolute()
+        if path.stem != "model" or not self.model.beside("config.json"):
+            return path.name
+        return "/".join(path.parts[-3 if path.parent.name == "onnx" else -2 :])
+
+    @property
+    def digests(self) -> list[tuple[str, str]]:
+        """Names and SHA-256: of the model, its external weights, the tables and the rules."""
+        read = (own for own in (self.samples, self.population) if own and own.table)
+        tables = (path for own in read for path in own.files[:1])
+        paths = [*self.model.files[1:], *tables, *([self.rules.path] if self.rules else ())]
+        return [(self.name, self.model.sha256), *((own.name, _sha256(own)) for own in paths)]
+
+
+def _sha256(path: Path) -> str:
+    with explained("read", path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Plots and pages. Nothing here measures anything."""

@@ -1,0 +1,145 @@
+"""An audit's findings in plain words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from surgery.concepts import thresholds as limits
+from surgery.errors import listed
+from surgery.report.figures import counted, signed
+
+if TYPE_CHECKING:
+    from surgery.concepts.answer import Answer, Gate
+    from surgery.concepts.readout import Readout
+    from surgery.concepts.relations import Relation
+    from surgery.concepts.tally import Agreement
+    from surgery.concepts.verdict import Finding
+    from surgery.jobs.audit import Audit
+
+# In the order in which a reviewer should meet them.
+MEANINGS = {
+    "used": "Changing it, and nothing else, changes the model's output.",
+    "confounded": "In these samples it goes with one class, so the two cannot be told apart.",
+    "inconclusive": "The audit could not tell. This is not evidence that the model ignores it.",
+    "not-detected": "No sign of it was found. That may be the model, or too few or poor labels.",
+    "unused": "It was changed, and the output stayed within the margin.",
+}
+_FAILURES = {
+    "used": "the model uses {}",
+    "gap": "a gap remains for {}",
+    "inconclusive": "the evidence is inconclusive for {}",
+}
+
+
+def by_concern(result: Audit) -> list[Answer]:
+    """By verdict, then those with a gap, then by the size of the effect."""
+    answers = [*result.ranked, *(own for own in result.answers.values() if not own.effect)]
+    return sorted(answers, key=lambda own: (list(MEANINGS).index(own.verdict), not own.gap_remains))
+
+
+def gate_text(result: Audit, gate: Gate) -> str:
+    if gate.status != "passed":
+        return f"Gate failed: {_FAILURES[gate.status].format(listed(gate.names))}."
+    gaps = listed(name for name, own in result.answers.items() if own.gap_remains)
+    return f"Gate passed, but a gap remains for {gaps}." if gaps else "Gate passed."
+
+
+def quantity(readout: Readout, on: str) -> str:
+    if readout.kind == "regression":
+        return f"the value of {on!r}"
+    if readout.kind == "embedding":
+        return f"the share of samples in {on!r}"
+    return f"the probability of {on!r}" if not on.isdecimal() else f"the probability of class {on}"
+
+
+def effect_text(answer: Answer, readout: Readout) -> str:
+    if not (effect := answer.effect):
+        return "No effect could be measured."
+    change = "the edit"
+    if answer.gap:
+        verb = "switching" if answer.evidence == "switch" else "editing"
+        change = f"{verb} it from absent to present"
+    text = (
+        f"Over {answer.over}, {change} moves {quantity(readout, effect.on)} by "
+        f"{signed(effect.mean, named=True)} on average, and changes {effect.flipped.count:,} of "
+        "the decisions."
+    )
+    if effect.size.value > max(answer.margin, limits.EITHER_WAY * abs(effect.mean.value)):
+        text += f" Samples move in different ways, by {effect.size.value:.2g} whatever the sign."
+    return text
+
+
+def next_step(answer: Answer) -> str:
+    proxies = listed(own.column for own in answer.proxies[:3])
+    if answer.verdict == "used":
+        text = "Decide whether the model may rely on this. If it may not, do not sign it off."
+        return (
+            f"{text} Taking it out is not enough, as {proxies} can stand in." if proxies else text
+        )
+    if answer.verdict == "confounded":
+        return (
+            "Do not count this as a pass. Ask for samples in which it and the class come apart, "
+            "or for an audit that edits it in the input."
+        )
+    if proxies:
+        return f"This is no all-clear. Decide whether the model may rely on {proxies}."
+    if answer.verdict == "inconclusive":
+        more = "more samples" if answer.evidence == "edit" else "an audit that edits the input"
+        return f"Do not count this as a pass. Ask for {more}, to settle it."
+    if answer.gap_remains:
+        return "This is no all-clear. Ask what else differs between the groups, and audit that."
+    if answer.verdict == "not-detected":
+        return (
+            "Have the labels checked. If it matters, ask for more samples or an edit of the input."
+        )
+    return f"Nothing, unless a change of under {answer.margin:.2g} would matter."
+
+
+def switch_text(finding: Finding) -> str:
+    if not (probe := finding.probe):
+        layers = ", ".join(f"{count} in {site}" for site, count in finding.layers.items())
+        return f"{sum(finding.layers.values())} neurons, from {finding.fitted} samples: {layers}."
+    text = (
+        f"A probe switch at {probe.site}, from {finding.fitted} samples and "
+        f"{probe.accuracy:.0%} accurate"
+    )
+    text += "." if probe.strength == 1 else f", at the strength {probe.strength:.2g}."
+    if probe.later:
+        text += f" A probe at {probe.later.site} follows it in {counted(probe.later.followed)}."
+    return text
+
+
+def agreement_text(both: Agreement) -> str:
+    alike = (
+        "" if both.correlation is None else f" Their changes correlate at {both.correlation:.2f}."
+    )
+    return (
+        f"On {both.edit.count} samples the edit gives {signed(both.edit)} and the switch "
+        f"{signed(both.switch)}.{alike} They agree on {counted(both.decisions)} decisions."
+    )
+
+
+def relation_text(relation: Relation) -> str:
+    return f"{'adds' if relation.changed is relation.added else 'removes'} {relation.concept}"
+
+
+def preprocessing_text(steps: dict[str, Any]) -> str:
+    """From a `Preprocessing` as JSON."""
+    from PIL.Image import Resampling
+
+    def numbers(value: Any, between: str = ", ") -> str:
+        return between.join(f"{n:.4g}" for n in (value if isinstance(value, tuple) else [value]))
+
+    done = {
+        "fitted into a grey box": steps["letterbox"],
+        f"resized ({Resampling(steps['resample']).name.lower()})": not steps["letterbox"],
+        f"to {numbers(steps['resize'] or 0, ' x ')}": steps["resize"],
+        f"to a shorter side of {steps['shorter_side']}": steps["shorter_side"],
+        f"cropped to the central {steps['crop_share'] or 1:.1%}": steps["crop_share"],
+        f"ending as {numbers(steps['size'] or 0, ' x ')}": steps["size"],
+        "in BGR order": steps["bgr"],
+        f"divided by {1 / steps['scale']:g}": steps["scale"] != 1,
+        f"less the mean {numbers(steps['mean'])}": any(steps["mean"]),
+        f"over the deviation {numbers(steps['deviation'])}": set(steps["deviation"]) != {1},
+    }
+    return "; ".join(text for text, applies in done.items() if applies)
