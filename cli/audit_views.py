@@ -84,7 +84,7 @@ def found_relations(result: surgery.Relations) -> Iterator[str]:
         if rows
         else ()
     )
-    if failed := [name for name, lever in result.levers.items() if not (lever and lever.works)]:
+    if failed := result.untried:
         yield from wrapped(
             f"Not tested as causes, as no probe or no switch works: {listed(failed)}."
         )

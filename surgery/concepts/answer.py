@@ -63,11 +63,12 @@ class Answer:
             for own in carriers[:_NAMED]
             if own.carried.mean.value * gap > 0
         ]
-        text += ". Samples" if self.verdict == "used" else ", but samples"
+        clear = self.verdict in ("unused", "not-detected") or bool(self.untaken)
+        text += ", but samples" if clear and self.verdict != "used" else ". Samples"
         text += f" with and without it differ by {gap:+.2g} in {self.gap.on!r}"
         if parts:
             return f"{text}, carried by {', '.join(parts)}."
-        return f"{text}." if self.verdict == "used" else f"{text}, through whatever goes with it."
+        return f"{text}, through whatever goes with it." if clear else f"{text}."
 
 
 def judge_edit(measured: Measured, margin: float) -> Verdict:

@@ -1,7 +1,7 @@
 """One concept's samples, divided into those that build its switch and those that judge it."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,6 +78,12 @@ class Concept:
         fit, held = self.fit, self.held
         parts = activations[fit.rows], fit.labels, activations[held.rows], held.labels
         return chance.p_value(*parts, self.rng())
+
+    def without_errors(self) -> "Concept":
+        """An error may be a sample that the model misperceives, so nothing is fitted to it."""
+        fit = self.fit[~self.errors[self.fit.rows]]
+        enough = all((fit.labels == side).sum() >= limits.MIN_TO_INJECT for side in SIDES)
+        return replace(self, fit=fit) if enough else self
 
     def clear_cases(self, part: Strata) -> np.ndarray:
         """The model's misses do not perceive what their label says, so cannot judge a switch.

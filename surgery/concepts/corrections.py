@@ -12,7 +12,8 @@ from surgery.concepts.evidence import Share
 from surgery.concepts.probes import Probes
 from surgery.concepts.ranking import ladder, rank_candidates
 from surgery.concepts.readout import NONE
-from surgery.concepts.strata import SIDES
+from surgery.concepts.steps import Series
+from surgery.concepts.strata import SIDES, Strata
 from surgery.graph.record import Switch
 
 _MAX_NEURONS, _STEP = 1000, 1.1
@@ -47,9 +48,10 @@ def corrections(
     switch: Switch | None,
     test: Bench,
     rows: np.ndarray,
-    step: float = _STEP,
+    *,
+    with_ladder: bool = True,
 ) -> Iterator[Correction]:
-    """Build on `bench`, and judge on these `rows` of `test`. `step` spaces the ladder's rungs."""
+    """Build on `bench`, and judge on these `rows` of `test`."""
     concept = probes.concept
     labels, truth, before = (
         test.samples.concepts[concept.name][rows],
@@ -59,10 +61,9 @@ def corrections(
     errors = test.errors[rows] & (truth < len(test.readout.classes))
     if not (errors & (labels != 0)).any():
         return
-    ranking = rank_candidates(bench, concept.fit, _MAX_NEURONS)
-    counts = ladder(len(ranking), step)
-    tried = [*(ranking.top(n, concept.fit) for n in counts), *([switch.edits] if switch else [])]
-    strengths = [*counts, *([switch.neurons] if switch else [])]
+    rungs = _rungs(bench, concept.fit) if with_ladder else {}
+    tried = [*rungs.values(), *([switch.edits] if switch else [])]
+    strengths = [*rungs, *([switch.neurons] if switch else [])]
     decisions = np.reshape(list(test.decisions(tried, rows)), (-1, 2, len(rows)))
     fitted, misread = probes.best(bench.readable, hidden=True), np.zeros(len(rows), bool)
     if readable := fitted is not None and fitted.accuracy >= limits.PROBE_ACCURACY:
@@ -95,10 +96,15 @@ def corrections(
                 test.readout.classes[label],
                 Share.of(misread[missed]) if readable else None,
                 cures[-1] if switch else None,
-                cures[: len(counts)],
+                cures[: len(rungs)],
                 best,
                 _bias(test.readout.shortfall(test.scores[rows], label), allowed, groups),
             )
+
+
+def _rungs(bench: Bench, fit: Strata) -> Series:
+    ranking = rank_candidates(bench, fit, _MAX_NEURONS)
+    return {count: ranking.top(count, fit) for count in ladder(len(ranking), _STEP)}
 
 
 def _cure(strength: float, given: np.ndarray, groups: Sequence[np.ndarray]) -> Cure:

@@ -12,12 +12,12 @@ from surgery.concepts.expected import Expected
 from surgery.concepts.inquiry import Switched
 from surgery.concepts.panel import Panel, panel
 from surgery.concepts.portrait import Portrait, portrait
+from surgery.concepts.probes import Probes
 from surgery.concepts.readout import NONE
 from surgery.concepts.rules import Rules
 from surgery.data.edits import Versions
 from surgery.data.looks import Look
 
-_LADDER_STEP = 2.5  # between the numbers of neurons that are tried on errors
 _EXAMPLES = 3
 
 
@@ -70,15 +70,14 @@ class Details:
 
     @cached_property
     def corrections(self) -> list[Correction]:
-        """Those that mend some held-out error, by the concepts that the model uses."""
+        """Where the switch of a concept that the model uses mends some held-out error."""
         found: list[Correction] = []
         for own in (own for own in self.switched.values() if own.bench is self.bench):
             finding, rows = own.outcome.finding, own.concept.held.rows
             if finding.switch and finding.verdict != "unused":
-                found += corrections(
-                    own.bench, own.probes, finding.switch, own.bench, rows, _LADDER_STEP
-                )
-        mending = (own for own in found if own.best or (own.switch and own.switch.mended.count))
+                bench, probes = own.bench, Probes(own.bench, own.concept.without_errors())
+                found += corrections(bench, probes, finding.switch, bench, rows, with_ladder=False)
+        mending = (own for own in found if own.switch and own.switch.mended.count)
         return sorted(mending, key=lambda own: -own.bias.of_misperceived.total)
 
     @cached_property

@@ -27,16 +27,12 @@ _COMPARED = 1000  # samples on which an edit and a switch are set side by side
 @dataclass(frozen=True, eq=False)
 class Switched:
     bench: Bench
-    probes: Probes
+    concept: Concept
     outcome: Outcome
-
-    @property
-    def concept(self) -> Concept:
-        return self.probes.concept
 
     @classmethod
     def built(cls, bench: Bench, probes: Probes) -> "Switched":
-        return cls(bench, probes, build(bench, probes, Method()))
+        return cls(bench, probes.concept, build(bench, probes, Method()))
 
 
 @dataclass(frozen=True, eq=False)

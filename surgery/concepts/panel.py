@@ -20,8 +20,8 @@ _OUTCOMES = 5  # shown for each sample
 _CONSIDERED = 500  # samples, from which those are picked
 _MAX_RESULT_BYTES = 200e6
 # Switches in early layers make each setting a run of the whole model. All settings together may
-# cost this share of running it on the audit's samples, or this many runs if that is more.
-_SHARE_OF_A_RUN, _FREE_RUNS = 0.1, 400
+# cost this share of running it on the audit's samples, or about a second if that is more.
+_SHARE_OF_A_RUN, _FREE_COST = 0.1, 3e10  # in multiplications
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ def panel(
     sites = list(dict.fromkeys(edit.site.name for edits in switches.values() for edit in edits))
     tail = Tail(runner, sites, [readout.tensor], {}, rows)
     own, whole = tail.costs
-    runs = max(_FREE_RUNS, _SHARE_OF_A_RUN * len(samples)) * whole / max(own, 1)
+    runs = max(_FREE_COST, _SHARE_OF_A_RUN * len(samples) * whole) / max(own, 1)
     fitting = _MAX_RESULT_BYTES / (4 * bench.scores.shape[1])
     at_once = _at_once(len(switches), min(MAX_SETTINGS, min(runs, fitting) / len(rows)))
     settings = _settings(len(switches), at_once)

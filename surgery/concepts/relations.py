@@ -72,6 +72,11 @@ class Relations(Result):
         holding = (own for own in self.tested if own.holds(len(self.tested)))
         return sorted(holding, key=lambda own: -own.changed.share)
 
+    @property
+    def untried(self) -> list[str]:
+        """The concepts that could not be tested as causes."""
+        return [name for name, lever in self.levers.items() if not (lever and lever.works)]
+
 
 def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
     levers: dict[str, Lever | None] = {}

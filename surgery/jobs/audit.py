@@ -89,7 +89,7 @@ def audit(
         expected = Expected(samples, bench.readout, bench.classes, rules)
         outcomes = study(bench, concepts, Method(), expected)
         pairs = list(zip(concepts, outcomes, strict=True))
-        switched = {own.concept.name: Switched(bench, own, o) for own, o in pairs}
+        switched = {own.concept.name: Switched(bench, own.concept, o) for own, o in pairs}
         # A probe with a hidden layer seldom reads what no switch could move, and is slow to fit.
         seen = [own for own, outcome in pairs if outcome.finding.switch or own.readable()]
         relations = relate(bench, seen if len(seen) > 1 else [])

@@ -5,16 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surgery.concepts import thresholds as limits
-from surgery.concepts.bench import Bench
-from surgery.concepts.concept import Concept
 from surgery.concepts.corrections import Correction, corrections
 from surgery.concepts.evidence import Share
 from surgery.concepts.method import Method
 from surgery.concepts.probes import Probes
 from surgery.concepts.readout import NONE, Readout
 from surgery.concepts.scoring import Scoring
-from surgery.concepts.strata import SIDES
 from surgery.concepts.study import build
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
@@ -62,17 +58,10 @@ def diagnose(
         progress("Trying corrections", done / len(labels))
         rows = judged.rows if test else probes.concept.held.rows
         looked_at[rows] = True
-        probes = Probes(bench, _without_errors(bench, probes.concept))
+        probes = Probes(bench, probes.concept.without_errors())
         switch = build(bench, probes, Method()).finding.switch
         found += corrections(bench, probes, switch, judged, rows)
     progress("Trying corrections", 1)
     found.sort(key=lambda own: (-own.bias.of_misperceived.total, -own.bias.mended.total))
     errors = Share.of(judged.errors[looked_at & (judged.truth != NONE)])
     return Diagnosis(bench.readout, errors, len(test) - len(judged.rows) if test else None, found)
-
-
-def _without_errors(bench: Bench, concept: Concept) -> Concept:
-    """An error may well be a sample that the model misperceives, so it must not set the values."""
-    fit = concept.fit[~bench.errors[concept.fit.rows]]
-    enough = all((fit.labels == side).sum() >= limits.MIN_TO_INJECT for side in SIDES)
-    return replace(concept, fit=fit) if enough else concept

@@ -9,6 +9,7 @@ from surgery.concepts.rules import Rules
 from surgery.data.samples import Samples
 from surgery.files import explained
 from surgery.graph.model import Model
+from surgery.graph.record import read_record
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,11 @@ class Subject:
         if path.stem != "model" or not self.model.beside("config.json"):
             return path.name
         return "/".join(path.parts[-3 if path.parent.name == "onnx" else -2 :])
+
+    @property
+    def switches(self) -> list[str]:
+        """Those that the file has, and that the audit took out."""
+        return [switch.name for switch in read_record(self.model).switches]
 
     @property
     def digests(self) -> list[tuple[str, str]]:

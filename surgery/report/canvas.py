@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.colorizer import Colorizer
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
 from surgery.report.text import escaped, printable, shortened
@@ -78,7 +79,7 @@ def png(charts: Sequence[Chart], path: Path) -> None:
             for chart in row:
                 _place(figure, chart, left, top - chart.height)
                 title, inches = shortened(printable(chart.title), 40), figure.dpi_scale_trans
-                figure.text(left + 0.1, top + 0.1, title, weight="bold", transform=inches)
+                figure.text(left + 0.1, top + 0.1, title, size=10.5, transform=inches)
                 left += chart.width
         for text in figure.findobj(Text):
             _find_fonts(text)
@@ -102,12 +103,12 @@ def _find_fonts(text: Text) -> None:
     """A character that no installed font has is spelled out, so that names stay distinct."""
     if text.get_text().isascii():
         return
-    names = {font.name for font in font_manager.fontManager.ttflist}
+    fonts = (f for f in font_manager.fontManager.ttflist if (f.weight, f.style) == (400, "normal"))
+    names = sorted({font.name for font in fonts if not font.name.startswith(_LAST_RESORT)})
     missing, families = set(map(ord, text.get_text())), list[str]()
-    for name in (_FONT, *sorted(n for n in names if not n.startswith(_LAST_RESORT))):
-        wanted = font_manager.FontProperties([name], weight=text.get_fontweight())
-        path = font_manager.findfont(wanted)
-        if found := missing & font_manager.get_font(path).get_charmap().keys():
+    for name in (_FONT, *names):
+        font = font_manager.get_font(font_manager.findfont(FontProperties(family=[name])))
+        if found := missing & font.get_charmap().keys():
             missing, families = missing - found, [*families, name]
         if not missing:
             break

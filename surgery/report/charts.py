@@ -2,6 +2,7 @@
 
 from functools import singledispatch
 
+from surgery.concepts.evidence import Effect
 from surgery.concepts.relations import Relations
 from surgery.jobs.audit import Audit
 from surgery.jobs.evaluate import Evaluation
@@ -21,20 +22,20 @@ def charts(result: Result) -> list[Chart]:
 
 @charts.register
 def _audit(result: Audit) -> list[Chart]:
-    bars = [Bar(own.name, own.effect.on, own.effect.mean) for own in result.ranked if own.effect]
+    bars = [Bar(a.name, a.effect.on, a.effect.mean, a.margin) for a in result.ranked if a.effect]
     return [effects_chart(bars)] if bars else []
 
 
 @charts.register
 def _injection(result: Injection) -> list[Chart]:
     written = (own for own in result.concepts.values() if own.switch)
-    bars = [Bar(own.name, own.effect.on, own.effect.mean) for own in written if own.effect]
+    bars = [_bar(own.name, own.effect) for own in written if own.effect]
     return [effects_chart(bars)] if bars else []
 
 
 @charts.register
 def _evaluation(result: Evaluation) -> list[Chart]:
-    bars = [Bar(name, own.effect.on, own.effect.mean) for name, own in result.switches.items()]
+    bars = [_bar(name, own.effect) for name, own in result.switches.items()]
     successes = {name: own.success for name, own in result.switches.items() if own.success}
     successes |= {"(together)": result.together} if result.together else {}
     return [effects_chart(bars), *([success_chart(successes)] if successes else ())]
@@ -52,4 +53,8 @@ def _sweep(result: Sweep) -> list[Chart]:
 
 @charts.register
 def _relations(result: Relations) -> list[Chart]:
-    return [relations_chart(result)] if result.levers else []
+    return [relations_chart(result)] if result.tested else []
+
+
+def _bar(name: str, effect: Effect) -> Bar:
+    return Bar(name, effect.on, effect.mean, effect.margin)

@@ -23,13 +23,14 @@ class Bar:
     name: str
     on: str
     mean: Mean
+    margin: float  # the axis reaches at least this far, so that a small effect looks small
 
 
 def effects_chart(bars: Sequence[Bar]) -> Chart:
     ends = np.array([bar.mean.interval for bar in bars])
     values = np.array([bar.mean.value for bar in bars])
     ends = np.where(np.isfinite(ends), ends, values[:, np.newaxis])
-    limit = 1.05 * float(np.abs(ends).max()) or 1
+    limit = 1.05 * max(float(np.abs(ends).max()), *(bar.margin for bar in bars)) or 1
 
     def paint(axes: Axes) -> None:
         places, colours = -np.arange(len(bars)), diverging(1.3 * limit).to_rgba(values)
@@ -57,7 +58,8 @@ def success_chart(successes: Mapping[str, Success]) -> Chart:
 
 def relations_chart(relations: Relations) -> Chart:
     """A cell has the surer of two shares: of samples that gain the concept, or that lose it."""
-    names, count = list(relations.levers), len(relations.tested)
+    tested = {name for own in relations.tested for name in (own.cause, own.concept)}
+    names, count = [name for name in relations.levers if name in tested], len(relations.tested)
     shares = np.full((2 * len(names), len(names)), np.nan)
     holds = np.zeros(shares.shape, bool)
     for own in relations.tested:
@@ -86,10 +88,10 @@ def relations_chart(relations: Relations) -> Chart:
         bar.set_xticks((-1, 0, 1), ("all lose it", "", "all gain it"), size=8)
 
     margins = (longest + 0.7, 0.6, max(0.5 * longest, 0.4), 0.87 * longest + 0.25)
-    width = max(_CELL[0] * len(names), 0.9) + margins[0] + margins[2]
+    width = max(_CELL[0] * len(names), 1.4) + margins[0] + margins[2]
     height = _CELL[1] * len(shares) + margins[1] + margins[3]
     summary = f"{holds.sum()} of the {count} relations that were tested hold."
-    return Chart("Relations", summary, paint, height, width, margins)
+    return Chart("Relations (grey: not tested)", summary, paint, height, width, margins)
 
 
 def _rows(axes: Axes, labels: Sequence[tuple[str, str]], span: tuple[float, float]) -> None:

@@ -54,7 +54,7 @@ def quantity(readout: Readout, on: str) -> str:
 
 def effect_text(answer: Answer, readout: Readout) -> str:
     if not (effect := answer.effect):
-        return "No effect could be measured."
+        return "The size of its effect is unknown."
     change = "the edit"
     if answer.gap:
         verb = "switching" if answer.evidence == "switch" else "editing"

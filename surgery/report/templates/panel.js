@@ -12,6 +12,10 @@ function element(tag, className, text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
+function leave(place) {
+  switches[place].querySelector('[value=""]').checked = true;
+}
+
 function bar(now, before) {
   const track = element("span", data.bars ? "track" : "");
   track.style.setProperty("--now", `${100 * now}%`);
@@ -52,7 +56,7 @@ function keepWithinCap(place) {
   if (position(place).value) active.push(place);
   if (active.length <= data.atOnce) return "";
   const oldest = active.shift();
-  position(oldest).value = "";
+  leave(oldest);
   const name = byId(`switch-${oldest}`).textContent;
   return `At most ${data.atOnce} can be set at a time, so this one is now left alone: ${name}`;
 }
@@ -65,7 +69,7 @@ form.addEventListener("change", ({ target }) => {
 });
 form.addEventListener("submit", (event) => event.preventDefault());
 byId("leave-all").addEventListener("click", () => {
-  for (const place of active.splice(0)) position(place).value = "";
+  active.splice(0).forEach(leave);
   byId("released").textContent = "";
   showAnswer();
 });
