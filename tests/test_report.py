@@ -198,7 +198,7 @@ def test_errors_that_a_concept_mends_are_listed(bits):
     )
     text = words(surgery.draw(surgery.audit(bits, samples), "r.html"))
     assert f"the model gets {labels['A'][:60].sum()} wrong" in text
-    assert re.search(r"Missed [13], with A present (\d+) of \1 \S+ \1 of \1 ", text)
+    assert re.search(r"Missed [13], with A present ([1-9]) of \1 ", text)
 
 
 def test_a_report_says_that_a_files_own_switches_were_left_out(bits):

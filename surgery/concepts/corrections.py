@@ -8,6 +8,7 @@ import numpy as np
 
 from surgery.concepts import thresholds as limits
 from surgery.concepts.bench import Bench
+from surgery.concepts.concept import Concept
 from surgery.concepts.evidence import Share
 from surgery.concepts.probes import Probes
 from surgery.concepts.ranking import ladder, rank_candidates
@@ -44,15 +45,16 @@ class Correction:
 
 def corrections(
     bench: Bench,
-    probes: Probes,
+    concept: Concept,
     switch: Switch | None,
     test: Bench,
     rows: np.ndarray,
-    *,
-    with_ladder: bool = True,
+    probes: Probes | None,
 ) -> Iterator[Correction]:
-    """Build on `bench`, and judge on these `rows` of `test`."""
-    concept = probes.concept
+    """Build on `bench`, and judge on these `rows` of `test`.
+
+    Without `probes` only the switch is tried, which is quick.
+    """
     labels, truth, before = (
         test.samples.concepts[concept.name][rows],
         test.truth[rows],
@@ -61,11 +63,12 @@ def corrections(
     errors = test.errors[rows] & (truth < len(test.readout.classes))
     if not (errors & (labels != 0)).any():
         return
-    rungs = _rungs(bench, concept.fit) if with_ladder else {}
+    rungs = _rungs(bench, concept.fit) if probes else {}
     tried = [*rungs.values(), *([switch.edits] if switch else [])]
     strengths = [*rungs, *([switch.neurons] if switch else [])]
     decisions = np.reshape(list(test.decisions(tried, rows)), (-1, 2, len(rows)))
-    fitted, misread = probes.best(bench.readable, hidden=True), np.zeros(len(rows), bool)
+    fitted = probes.best(bench.readable, hidden=True) if probes else None
+    misread = np.zeros(len(rows), bool)
     if readable := fitted is not None and fitted.accuracy >= limits.PROBE_ACCURACY:
         assert fitted
         misread = fitted.probe.scores(test.values[fitted.probe.site.name][rows]) * labels < 0

@@ -12,7 +12,6 @@ from surgery.concepts.expected import Expected
 from surgery.concepts.inquiry import Switched
 from surgery.concepts.panel import Panel, panel
 from surgery.concepts.portrait import Portrait, portrait
-from surgery.concepts.probes import Probes
 from surgery.concepts.readout import NONE
 from surgery.concepts.rules import Rules
 from surgery.data.edits import Versions
@@ -75,10 +74,9 @@ class Details:
         for own in (own for own in self.switched.values() if own.bench is self.bench):
             finding, rows = own.outcome.finding, own.concept.held.rows
             if finding.switch and finding.verdict != "unused":
-                bench, probes = own.bench, Probes(own.bench, own.concept.without_errors())
-                found += corrections(bench, probes, finding.switch, bench, rows, with_ladder=False)
+                found += corrections(own.bench, own.concept, finding.switch, own.bench, rows, None)
         mending = (own for own in found if own.switch and own.switch.mended.count)
-        return sorted(mending, key=lambda own: -own.bias.of_misperceived.total)
+        return sorted(mending, key=lambda own: -own.switch.mended.count if own.switch else 0)
 
     @cached_property
     def examples(self) -> dict[str, tuple[Look, Look]]:

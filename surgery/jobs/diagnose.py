@@ -60,7 +60,7 @@ def diagnose(
         looked_at[rows] = True
         probes = Probes(bench, probes.concept.without_errors())
         switch = build(bench, probes, Method()).finding.switch
-        found += corrections(bench, probes, switch, judged, rows)
+        found += corrections(bench, probes.concept, switch, judged, rows, probes)
     progress("Trying corrections", 1)
     found.sort(key=lambda own: (-own.bias.of_misperceived.total, -own.bias.mended.total))
     errors = Share.of(judged.errors[looked_at & (judged.truth != NONE)])
