@@ -184,3 +184,16 @@ def test_a_rule_must_spell_a_concept_as_it_is_called(cli, folder):
     (folder / "rules.toml").write_text('ignore = ["a"]')
     result = cli("audit", "model.onnx", "--samples", "samples.npz", "--rules", "rules.toml")
     assert result.exit_code == 1 and "write 'A'" in result.stderr
+
+
+def test_editing_one_feature_is_not_seen_to_cause_another(shared):
+    """A rare feature's large step would fool the probes of later layers."""
+    model = surgery.load(shared / "models/adult.onnx")
+    concepts = ["Loss=capital_loss>0", "Sales=occupation==Sales", "Black=race==Black"]
+    concepts += ["Old=age>=62", "Adult=age>=30"]
+    samples = surgery.read_samples(model, shared / "data/adult/test.csv", concepts)
+    result = surgery.relate(model, samples)
+    assert len(result.tested) == 40 and all(own.shared for own in result.found)
+    assert {frozenset((own.cause, own.concept)) for own in result.found} == {
+        frozenset(("Old", "Adult"))
+    }

@@ -7,7 +7,7 @@ from toys import bare, build, spread, spread_data, two_bits, two_bits_data, two_
 
 import surgery
 from surgery.concepts.evidence import Mean
-from surgery.concepts.linear import Basis
+from surgery.concepts.linear import Basis, FirstLayer
 
 
 @pytest.mark.parametrize(("samples", "neurons"), [(200, 10), (40, 90)])
@@ -168,3 +168,17 @@ def test_a_veto_of_a_few_samples_is_never_unused(tmp_path):
         surgery.inject(model, samples, tmp_path / "o.onnx", method=method).concepts["B"].verdict
         != "unused"
     )
+
+
+def test_a_threshold_on_a_number_edits_that_and_only_what_is_tied_to_it():
+    """Feature 1 is yes only above the threshold, and the other thirty are rare and unrelated."""
+    rng = np.random.default_rng(0)
+    x = (rng.random((600, 32)) < 0.02).astype(np.float32)
+    x[:, 0] = rng.exponential(1, 600) * (rng.random(600) < 0.15)
+    x[:, 1] = (x[:, 0] > 0) & (rng.random(600) < 0.7)
+    rows, labels = np.arange(600), np.where(x[:, 0] > 0, 1, -1)
+    layer = FirstLayer.of(x, x, rows)
+    basis = Basis(x, layer)
+    widest, logistic = (basis.fit(labels, 1e-4, widest=own)[0][:, 0] for own in (True, False))
+    direction = layer.direction(widest, logistic, rows, labels)
+    assert np.flatnonzero(np.abs(direction) > 1e-4).tolist() == [0, 1]

@@ -19,6 +19,7 @@ class FirstLayer:
     # (features, neurons): what one step in each adds to the layer's sums. A step is a standard
     # deviation, or for a yes/no feature the way from one to the other.
     steps: np.ndarray
+    numbers: np.ndarray  # the features that have more than two values
 
     @classmethod
     def of(cls, features: np.ndarray, sums: np.ndarray, rows: np.ndarray) -> "FirstLayer":
@@ -28,7 +29,7 @@ class FirstLayer:
         units = np.where(two, high - low, own.std(axis=0))
         scaled = (own - own.mean(axis=0))[:, units > 0] / units[units > 0]
         steps = np.linalg.lstsq(scaled, sums - sums.mean(axis=0), rcond=1e-5)[0]
-        return cls(features[:, units > 0], steps)
+        return cls(features[:, units > 0], steps, ~two[units > 0])
 
     def direction(
         self, widest: np.ndarray, logistic: np.ndarray, rows: np.ndarray, labels: np.ndarray
@@ -37,22 +38,30 @@ class FirstLayer:
 
         A feature counts if the widest margin needs it, or if a side always has the same yes or no
         for it, as no woman is a husband. The others only go with the concept in these samples.
+        Where one number tells the sides by itself, the margin needs no other.
         """
         own, needed = self.steps @ logistic, np.abs(self.steps @ widest)
-        sides = (self.features[rows[labels == side]] for side in (1, -1))
-        tied = np.any([np.ptp(values, axis=0) == 0 for values in sides], axis=0)
-        counts = tied | (needed >= limits.FEATURE_SHARE * needed.max())
+        one, other = (self.features[rows[labels == side]] for side in (1, -1))
+        tied = np.maximum(_exceptions_missed(one, other), _exceptions_missed(other, one))
+        counts = (tied > 0) | (needed >= limits.FEATURE_SHARE * needed.max())
+        if (telling := self.telling(rows, labels) & self.numbers).any():
+            counts = telling | (tied >= limits.SURELY_TIED)
         counts &= np.abs(own) >= limits.FEATURE_SHARE * np.abs(own).max()
         direction = (own * counts) @ self.steps
         if direction @ widest <= 0:
             direction = (self.steps @ widest) @ self.steps
         return np.asarray(direction / max(direction @ widest, 1e-300), np.float32)
 
-    def is_feature(self, rows: np.ndarray, labels: np.ndarray) -> bool:
-        """Whether one feature alone tells these samples' sides, so that nothing works it out."""
+    def telling(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The features that tell these samples' sides, each by itself."""
         values = np.ascontiguousarray(self.features[rows])
         accuracies = rank_scores(values, labels, 0, values.shape[1])["accuracy"]
-        return bool(accuracies.max() >= limits.DETERMINES)
+        return np.asarray(accuracies >= limits.DETERMINES)
+
+
+def _exceptions_missed(side: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Where a side always has one value: how many would not, were it like the other side."""
+    return np.asarray((np.ptp(side, axis=0) == 0) * (other != side[0]).mean(axis=0) * len(side))
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

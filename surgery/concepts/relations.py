@@ -81,6 +81,7 @@ class Relations(Result):
 def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
     levers: dict[str, Lever | None] = {}
     tested: list[Relation] = []
+    given = {own for own in concepts if _is_feature(bench, own)}
     for done, probes in enumerate(concepts):
         bench.runner.progress("Relating concepts", done / len(concepts))
         name, held = probes.concept.name, probes.concept.held
@@ -89,10 +90,13 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
             levers[name] = None
             continue
         edit, own = found
+        # The first layer holds the features exactly, and a later probe could only be fooled.
+        exact = given if edit.site.name in bench.first_layers else ()
         readers = {
             p: reader
             for p in concepts
-            if p is not probes and (reader := _reader(bench, p, edit.site))
+            if p is not probes
+            and (reader := p.at(edit.site).probe if p in exact else _reader(bench, p, edit.site))
         }
         sites = [edit.site, own.site, *(reader.site for reader in readers.values())]
         after = next(bench.both_ways([[edit]], held.rows, sites))
@@ -103,7 +107,7 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
         )
         for other, reader in readers.items() if lever.works else ():
             shared = _share_neurons(bench, probes, other, edit.site, after)
-            if shared and (_is_feature(bench, other) or not _tied(bench, probes, reader)):
+            if shared and (other in given or not _tied(bench, probes, reader)):
                 continue  # the switch is only in that probe's way
             site = reader.site.name
             saw, sees = (reader.scores(v) > 0 for v in (bench.values[site][held.rows], after[site]))
@@ -116,7 +120,7 @@ def relate(bench: Bench, concepts: Sequence[Probes]) -> Relations:
                     other.held_out_accuracy(reader),
                     Share.of(~now[moved & saw]),
                     Share.of(now[moved & ~saw]),
-                    shared,
+                    shared or other in exact,
                     _correlation(
                         *(bench.samples.concepts[p.concept.name] for p in (probes, other))
                     ),
@@ -180,8 +184,9 @@ def _edits(bench: Bench, probes: Probes) -> Iterator[Sequence[Edit]]:
 
 
 def _is_feature(bench: Bench, probes: Probes) -> bool:
+    """Whether the model is given the concept, so that nothing works it out."""
     fit = probes.concept.fit
-    return any(layer.is_feature(fit.rows, fit.labels) for layer in bench.first_layers.values())
+    return any(layer.telling(fit.rows, fit.labels).any() for layer in bench.first_layers.values())
 
 
 def _share_neurons(bench: Bench, cause: Probes, other: Probes, site: Site, after: Values) -> bool:

@@ -35,6 +35,7 @@ PROBE_TIE = 0.02  # a smaller difference between two accuracies is noise
 # that goes with the concept. On income models with known effects, this power of it erred least.
 COVARIANCE_POWER = 0.25
 FEATURE_SHARE = 0.1  # of the largest weight; a feature with less is left alone
+SURELY_TIED = 7  # exceptions that a side lacks; luck leaves out that many once in 1,000 times
 
 # Verdicts
 MIN_EFFECT = 0.03  # the 95% interval of a neuron switch's changed decisions must lie above this

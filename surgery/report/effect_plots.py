@@ -57,15 +57,18 @@ def success_chart(successes: Mapping[str, Success]) -> Chart:
 
 
 def relations_chart(relations: Relations) -> Chart:
-    """A cell has the surer of two shares: of samples that gain the concept, or that lose it."""
+    """A cell has the surer of two shares: of samples that gain the concept, or that lose it.
+
+    Where that could be luck it is left white: one sample of one would look like a strong relation.
+    """
     tested = {name for own in relations.tested for name in (own.cause, own.concept)}
     names, count = [name for name in relations.levers if name in tested], len(relations.tested)
     shares = np.full((2 * len(names), len(names)), np.nan)
     holds = np.zeros(shares.shape, bool)
     for own in relations.tested:
         cell = 2 * names.index(own.cause) + (not own.present), names.index(own.concept)
-        shares[cell] = own.changed.share * (1 if own.changed is own.added else -1)
         holds[cell] = own.holds(count)
+        shares[cell] = holds[cell] * own.changed.share * (1 if own.changed is own.added else -1)
     labels = [shortened(printable(name), _NAME) for name in names]
     longest = _LETTER * max(map(len, labels))
 
