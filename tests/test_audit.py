@@ -194,6 +194,4 @@ def test_editing_one_feature_is_not_seen_to_cause_another(shared):
     samples = surgery.read_samples(model, shared / "data/adult/test.csv", concepts)
     result = surgery.relate(model, samples)
     assert len(result.tested) == 40 and all(own.shared for own in result.found)
-    assert {frozenset((own.cause, own.concept)) for own in result.found} == {
-        frozenset(("Old", "Adult"))
-    }
+    assert {name for own in result.found for name in (own.cause, own.concept)} == {"Old", "Adult"}

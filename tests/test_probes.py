@@ -170,11 +170,12 @@ def test_a_veto_of_a_few_samples_is_never_unused(tmp_path):
     )
 
 
-def test_a_threshold_on_a_number_edits_that_and_only_what_is_tied_to_it():
+@pytest.mark.parametrize("seed", range(4))
+def test_a_threshold_on_a_number_edits_that_and_only_what_is_tied_to_it(seed):
     """Feature 1 is yes only above the threshold, and the other thirty are rare and unrelated."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     x = (rng.random((600, 32)) < 0.02).astype(np.float32)
-    x[:, 0] = rng.exponential(1, 600) * (rng.random(600) < 0.15)
+    x[:, 0] = rng.exponential(1, 600) * (rng.random(600) < 0.08)
     x[:, 1] = (x[:, 0] > 0) & (rng.random(600) < 0.7)
     rows, labels = np.arange(600), np.where(x[:, 0] > 0, 1, -1)
     layer = FirstLayer.of(x, x, rows)

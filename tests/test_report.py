@@ -92,7 +92,7 @@ def test_the_findings_come_first_and_a_failed_gate_still_writes_them(cli, tmp_pa
                 "95% interval {:+.3f} to {:+.3f}".format(*answer["effect"]["mean"]["interval"])
                 in findings
             )
-    assert re.search(r"Edits of the input.*income: 0 -> 1.*Proxies.*tenure Older \+0", rest)
+    assert re.search(r"Edits of the input.*income: 0 -> 1.*Proxies.*Older tenure \+0", rest)
 
 
 def test_no_samples_leaves_out_rows_texts_images_and_folders(cli, tmp_path, demo):

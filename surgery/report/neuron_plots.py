@@ -45,8 +45,8 @@ def density_chart(name: str, densities: Sequence[Density]) -> Chart:
         for place, own in enumerate(densities):
             line, edges = -3.2 * place, np.linspace(0, 1, own.shares.shape[1] + 1)
             for shares, colour, sign in zip(own.shares, (BLUE, ORANGE), (1, -1), strict=True):
-                heights = line + sign * shares / (shares.max() or 1)
-                axes.stairs(heights, edges, baseline=line, fill=True, color=colour)
+                heights = line + sign * shares.repeat(2) / (shares.max() or 1)
+                axes.fill_between(edges.repeat(2)[1:-1], heights, line, facecolor=colour)
             site = shortened(printable(own.neuron.site), 22)
             span = "{:.3g} to {:.3g}".format(*own.span)
             axes.text(0, line + 1.15, f"neuron {own.neuron.index} of {site}", size=8)
