@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # In the order in which a reviewer should meet them.
 MEANINGS = {
-    "used": "Changing it, and nothing else, changes the model's output.",
+    "used": "The model's output changes when this alone is changed.",
     "confounded": "In these samples it goes with one class, so the two cannot be told apart.",
     "inconclusive": "The audit could not tell. This is not evidence that the model ignores it.",
     "not-detected": "No sign of it was found. That may be the model, or too few or poor labels.",
