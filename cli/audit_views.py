@@ -86,7 +86,7 @@ def found_relations(result: surgery.Relations) -> Iterator[str]:
     )
     if failed := result.untried:
         yield from wrapped(
-            f"Not tested as causes, as no probe or no switch works: {listed(failed)}."
+            f"Not tested as causes, as no narrow enough switch works: {listed(failed)}."
         )
 
 

@@ -289,3 +289,12 @@ def test_an_overlay_that_the_model_never_sees_is_refused(tmp_path, photographs):
     Image.new("RGBA", (2, 2)).save(tmp_path / "clear.png")
     with pytest.raises(surgery.SurgeryError, match="wholly transparent"):
         surgery.audit(model, samples, [Overlay(tmp_path / "clear.png")])
+
+
+@pytest.mark.parametrize("hidden", [True, False])
+def test_a_tiny_step_across_a_threshold_does_not_clear_the_concept(ask, hidden):
+    result = ask(
+        "--concept Older=age>=50 --edit age=49,50 --json --fail-on used", hidden, age=0.04, income=1
+    )
+    found = {name: own["verdict"] for name, own in answers(result).items()}
+    assert found == {"Older": "used", "age: 49 -> 50": "unused"} and result.exit_code == 3

@@ -220,7 +220,8 @@ def test_a_regression_is_shown_in_its_own_units(tmp_path):
     x, present = spread_data()
     samples = surgery.from_arrays(model, {"x": x[:, :2]}, {"C": present})
     result = surgery.audit(model, samples, scoring=surgery.Scoring(kind="regression"))
-    assert "moves the value of" in words(surgery.draw(result, "r.html"))
+    text = words(surgery.draw(result, "r.html"))
+    assert re.search(r"samples' median.*moves the value of 'price' by \+[\d,]+ \(", text)
     (data,) = re.findall('id="panel-data">(.*?)</script>', Path("r.html").read_text())
     row = int(result.details.panel.cases[0].name.split()[1])
     assert float(json.loads(data)["cases"][0]["values"][0]) == pytest.approx(
@@ -309,3 +310,19 @@ def test_results_show_themselves_in_a_notebook(tmp_path):
 def test_signed_colours_are_centred_on_zero():
     low, middle, high = diverging(0.2).to_rgba(np.array([-0.2, 0, 0.2]))[:, :3]
     assert low.argmax() == 0 and high.argmax() == 2 and middle.min() > 0.95
+
+
+def test_without_samples_the_command_keeps_tensors_and_loses_folders(bits, tmp_path):
+    result = surgery.audit(bits, two_bits_samples(bits, "A"))
+    command = ["--site", "/3/Relu", f"--samples={tmp_path}/s.npz", f"-o{tmp_path}/r.html"]
+    text = words(surgery.draw(result, "r.html", samples=False, command=command))
+    assert "--site /3/Relu --samples=s.npz -or.html" in text
+
+
+def test_a_small_effect_that_a_switch_calls_none_is_no_all_clear(tmp_path):
+    x, present = spread_data(2000)
+    for weight, hinted in ((0.2, True), (0, False)):
+        model = spread(tmp_path / "m.onnx", weight)
+        result = surgery.audit(model, surgery.from_arrays(model, {"x": x}, {"C": present}))
+        assert result.answers["C"].verdict == "unused"
+        assert ("shows a small effect" in result._repr_html_()) == hinted

@@ -16,11 +16,20 @@ Status = Literal["passed", "used", "gap", "inconclusive"]
 _NAMED = 3  # proxies in a headline
 _PHRASES: dict[Verdict, str] = {
     "used": "The model uses {}",
-    "unused": "{} has no effect of its own beyond {:.2g}",
+    "unused": "{} has no effect of its own beyond {}",
     "confounded": "{} cannot be told from a class in these samples",
     "inconclusive": "It is not settled whether the model uses {}",
     "not-detected": "No sign of {} was found in the model",
 }
+_EDIT_PHRASES: dict[Verdict, str] = {
+    "used": "The edit {} moves the output",
+    "unused": "The edit {} moves the output by no more than {}",
+    "inconclusive": "It is not settled whether the edit {} moves the output",
+}
+
+
+def amount(value: float) -> str:
+    return f"{value:+,.0f}" if 100 <= abs(value) < 1e15 else f"{value:+.2g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +48,12 @@ class Answer:
     own_columns: Sequence[Carrier] = field(default_factory=list)  # inputs that define the concept
     untaken: Sequence[str] = ()  # the columns that define it, if none is an input
     agreement: Agreement | None = None
+    edit: str | None = None  # the comparison that gave the effect
 
     @property
     def headline(self) -> str:
-        text = _PHRASES[self.verdict].format(repr(self.name), self.margin)
+        phrases = _PHRASES | (_EDIT_PHRASES if self.name == self.edit else {})
+        text = phrases[self.verdict].format(repr(self.name), amount(self.margin).lstrip("+"))
         if self.untaken and self.verdict == "used":
             text += f", though it does not take {listed(self.untaken)}"
         elif self.untaken and self.verdict != "confounded":
@@ -59,13 +70,13 @@ class Answer:
             (*self.own_columns, *self.proxies), key=lambda c: -c.carried.mean.value / gap
         )
         parts = [
-            f"{own.column!r} ({own.carried.mean.value:+.2g})"
+            f"{own.column!r} ({amount(own.carried.mean.value)})"
             for own in carriers[:_NAMED]
             if own.carried.mean.value * gap > 0
         ]
         clear = self.verdict in ("unused", "not-detected") or bool(self.untaken)
         text += ", but samples" if clear and self.verdict != "used" else ". Samples"
-        text += f" with and without it differ by {gap:+.2g} in {self.gap.on!r}"
+        text += f" with and without it differ by {amount(gap)} in {self.gap.on!r}"
         if parts:
             return f"{text}, carried by {', '.join(parts)}."
         return f"{text}, through whatever goes with it." if clear else f"{text}."

@@ -69,11 +69,11 @@ class Details:
 
     @cached_property
     def corrections(self) -> list[Correction]:
-        """Where the switch of a concept that the model uses mends some held-out error."""
+        """Where a switch mends some held-out error."""
         found: list[Correction] = []
         for own in (own for own in self.switched.values() if own.bench is self.bench):
             finding, rows = own.outcome.finding, own.concept.held.rows
-            if finding.switch and finding.verdict != "unused":
+            if finding.switch:
                 found += corrections(own.bench, own.concept, finding.switch, own.bench, rows, None)
         mending = (own for own in found if own.switch and own.switch.mended.count)
         return sorted(mending, key=lambda own: -own.switch.mended.count if own.switch else 0)

@@ -60,10 +60,11 @@ class Inquiry:
     def groups(self, labels: np.ndarray, switched: Switched | None) -> Groups:
         meter, samples, rng = self._meter, self._samples, np.random.default_rng(self._seed)
         sides = proxies.groups(labels, rng)
-        scores = (
+        present, absent = (
             switched.bench.scores[own] if switched else meter.scores(samples, own) for own in sides
         )
-        gap = proxies.gap(meter, *scores)
+        effect = switched.outcome.finding.effect if switched else None
+        gap = proxies.gap(meter, present, absent, preferred=effect.on if effect else None)
         return Groups(labels, gap, proxies.carriers(meter, samples, sides, gap.on, rng))
 
     def answers(
@@ -80,18 +81,23 @@ class Inquiry:
             results = self._meter.edit(versions, everyone)
             measured |= dict(zip(versions.names, results, strict=True))
             largest = max(results, key=lambda own: own.size.value)
+            verdict = judge_edit(largest, self._exact)
             name, reverse = self._concept_of(edit, groups, edited)
+            if name and verdict != "used" and self._columns_move(name, groups[name]):
+                name, reverse = None, False  # a step from 49 to 50 cannot clear being over 50
             name = name or (
                 edit.name if isinstance(edit, Overlay) else versions.names[results.index(largest)]
             )
             edited.add(name)
+            shown = len(results) - 1 if name in groups else results.index(largest)
             answers[name] = Answer(
                 name,
-                judge_edit(largest, self._exact),
+                verdict,
                 "edit",
                 self._exact,
-                results[-1].reversed() if reverse else results[-1] if name in groups else largest,
+                results[shown].reversed() if reverse else results[shown],
                 self._over(largest.size.count),
+                edit=versions.names[shown],
                 agreement=self._agreement(edit, versions, switched.get(name), reverse=reverse),
             )
         for name, own in groups.items():
@@ -145,6 +151,11 @@ class Inquiry:
         if defining := [column.casefold() for column in self._samples.definitions.get(name, ())]:
             return [own for own in groups.carriers if own.column.casefold() in defining]
         return [own for own in groups.carriers if own.predicts >= limits.DETERMINES]
+
+    def _columns_move(self, name: str, groups: Groups) -> bool:
+        """Whether giving the concept's own columns the other group's values moves the output."""
+        carried = (own.carried for own in self._own_columns(name, groups))
+        return any(judge_edit(own, self._exact) == "used" for own in carried)
 
     def _concept_of(
         self, edit: InputEdit, groups: Mapping[str, Groups], taken: set[str]

@@ -16,7 +16,7 @@ from surgery.data.looks import Look
 from surgery.graph.edits import Edit
 
 SAMPLES, MAX_SETTINGS = 12, 1000
-_OUTCOMES = 5  # shown for each sample
+_OUTCOMES = 8  # shown for each sample
 _CONSIDERED = 500  # samples, from which those are picked
 _MAX_RESULT_BYTES = 200e6
 # Switches in early layers make each setting a run of the whole model. All settings together may
@@ -106,9 +106,10 @@ def _varied(
 
 
 def _telling(values: np.ndarray, readout: Readout) -> list[int]:
-    """The target, what leads with no switch on, and what comes highest under any setting."""
+    """The target, what leads with no switch on, and what comes highest or moves most."""
     if values.shape[1] <= _OUTCOMES:
         return list(range(values.shape[1]))
     first = [int(values[0].argmax())] if readout.target is None else [readout.target]
-    highest = np.argsort(-values.max(axis=0), kind="stable")[:_OUTCOMES].tolist()
+    interest = values.max(axis=0) + np.ptp(values, axis=0)
+    highest = np.argsort(-interest, kind="stable")[:_OUTCOMES].tolist()
     return list(dict.fromkeys([*first, *highest]))[:_OUTCOMES]

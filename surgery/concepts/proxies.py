@@ -46,15 +46,18 @@ def groups(labels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     return [np.sort(rng.permutation(np.flatnonzero(labels == s))[:_MAX_GROUP]) for s in SIDES]
 
 
-def gap(meter: Meter, present: np.ndarray, absent: np.ndarray) -> Gap:
-    """From the two groups' scores."""
+def gap(meter: Meter, present: np.ndarray, absent: np.ndarray, preferred: str | None) -> Gap:
+    """From the two groups' scores. On the `preferred` class, unless another's is twice that."""
     one, other = (meter.readout.outcomes(scores) for scores in (present, absent))
-    column = leading_column((one.mean(axis=0) - other.mean(axis=0))[np.newaxis], meter.readout)
+    gaps, names = one.mean(axis=0) - other.mean(axis=0), meter.readout.outcome_names
+    column = leading_column(gaps[np.newaxis], meter.readout)
+    if preferred in names and abs(gaps[names.index(preferred)]) >= abs(gaps[column]) / 2:
+        column = names.index(preferred)
     high, low = Mean.of(one[:, column]), Mean.of(other[:, column])
     mean = Mean(
         high.value - low.value, math.hypot(high.error, low.error), min(high.count, low.count)
     )
-    return Gap(meter.readout.outcome_names[column], mean)
+    return Gap(names[column], mean)
 
 
 def carriers(

@@ -29,6 +29,7 @@ class Readout:
     squashed: bool = False  # the tensor already holds probabilities
     target: int | None = None  # the one column that the decision is about
     cutoff: float | None = None
+    median: bool = False  # nobody gave that, so it is the samples' median
     classes: tuple[str, ...] = ()  # names for `decide`; set by `fitted`
     basis: np.ndarray | None = None  # (classes, columns): sets of labels, or centres of clusters
 
@@ -137,7 +138,8 @@ class Readout:
             cutoff = (
                 float(np.median(scores[:, self.target])) if self.cutoff is None else self.cutoff
             )
-            return replace(self, cutoff=cutoff, classes=(f"up to {cutoff:g}", f"over {cutoff:g}"))
+            classes = f"up to {cutoff:g}", f"over {cutoff:g}"
+            return replace(self, cutoff=cutoff, median=self.cutoff is None, classes=classes)
         if self.target is not None:
             name = self.columns[self.target]
             return replace(self, classes=(f"not {name}", name))

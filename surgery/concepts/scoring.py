@@ -86,6 +86,8 @@ def choose_readout(
         raise SurgeryError(f"{len(declared)} classes were named, and the model has {count}.")
     if kind == "next-token" and not scoring.classes:
         declared = [*vocabulary[:count], *map(str, range(len(vocabulary), count))]
+    if kind == "regression" and count == 1:
+        declared = declared if len(declared) == 1 else [found.output]
     columns = tuple(declared if len(declared) == count else map(str, range(count)))
     squashed = kind == "detector" or (kind == "probabilities" and not found.squash)
     readout = Readout(found.output, found.tensor, kind, source, columns, squashed)

@@ -56,10 +56,8 @@ def read_samples(
     labels = dict(read_concept(table, concept) for concept in concepts)
     if len(labels) < len(concepts):
         raise SurgeryError(f"Two of the concepts {listed(concepts)} have the same name.")
-    files = [
-        path,
-        *(Path(p) for p in (preprocess, tokenizer) if not isinstance(p, Preprocessing | None)),
-    ]
+    named = (Path(p) for p in (preprocess, tokenizer) if not isinstance(p, Preprocessing | None))
+    files = [path, *filter(Path.is_file, named)]  # a preset is no file
     names = table.places
     inputs: Inputs
     if takes_images(ports):

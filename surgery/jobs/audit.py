@@ -131,7 +131,7 @@ def audit(
         relations,
         breaches if rules else None,
         list(dict.fromkeys(unchecked)),
-        Subject(model, samples, population, rules, list(sites), margin, seed),
+        Subject(model, samples, population, files_read(rules, *edits), list(sites), margin, seed),
         Details(bench, switched, [versions for _, versions in planned], rules, seed),
         files=files_read(model, samples, population, rules, *edits),
     )

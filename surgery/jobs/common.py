@@ -77,9 +77,9 @@ def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list
     return [sites[name] for name in names if name in sites]
 
 
-def files_read(model: Model, *others: Samples | InputEdit | Rules | None) -> tuple[Path, ...]:
-    each = ((own.path,) if isinstance(own, Rules) else own.files for own in others if own)
-    return (*model.files, *itertools.chain(*each))
+def files_read(*inputs: Model | Samples | InputEdit | Rules | None) -> tuple[Path, ...]:
+    each = ((own.path,) if isinstance(own, Rules) else own.files for own in inputs if own)
+    return tuple(itertools.chain(*each))
 
 
 def require_switches(model: Model) -> dict[str, Switch]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from surgery.concepts.rules import Rules
+from surgery.data.images import is_image_name
 from surgery.data.samples import Samples
 from surgery.files import explained
 from surgery.graph.model import Model
@@ -17,7 +17,7 @@ class Subject:
     model: Model
     samples: Samples
     population: Samples | None
-    rules: Rules | None
+    others: Sequence[Path]  # rules and marks
     sites: Sequence[str]
     margin: float | None
     seed: int
@@ -37,10 +37,10 @@ class Subject:
 
     @property
     def digests(self) -> list[tuple[str, str]]:
-        """Names and SHA-256: of the model, its external weights, the tables and the rules."""
-        read = (own for own in (self.samples, self.population) if own and own.table)
-        tables = (path for own in read for path in own.files[:1])
-        paths = [*self.model.files[1:], *tables, *([self.rules.path] if self.rules else ())]
+        """Names and SHA-256 of all that was read, the model first, but for the samples' images."""
+        read = (own.files for own in (self.samples, self.population) if own)
+        named = (path for files in read for path in files if not is_image_name(path.name))
+        paths = dict.fromkeys([*self.model.files[1:], *named, *self.others])
         return [(self.name, self.model.sha256), *((own.name, _sha256(own)) for own in paths)]
 
 

@@ -26,7 +26,8 @@ def signed(mean: Mean, comparisons: int = 1, *, named: bool = False) -> str:
     low, high = mean.bounds(comparisons)
     if mean.count < 2:
         return f"{mean.value:+.3g}"
-    style = "+.3f" if 0.005 < max(-low, high) < 100 else "+.3g"
+    size = max(-low, high)
+    style = "+.3f" if 0.005 < size < 100 else "+,.0f" if 100 <= size < 1e15 else "+.3g"
     return f"{mean.value:{style}} ({'95% interval ' * named}{low:{style}} to {high:{style}})"
 
 
@@ -42,5 +43,8 @@ def state(present: bool | int) -> str:
 
 
 def readout_line(readout: Readout) -> str:
-    cutoff = "" if readout.cutoff is None else f", with the cutoff {readout.cutoff:g}"
-    return f"Reading the output {readout.output!r} as {readout.kind} ({readout.source}){cutoff}."
+    text = f"Reading the output {readout.output!r} as {readout.kind} ({readout.source})."
+    if readout.cutoff is None:
+        return text
+    origin = ", the samples' median" if readout.median else ""
+    return f"{text} The cutoff is {readout.cutoff:g}{origin}."

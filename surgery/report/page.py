@@ -7,8 +7,9 @@ import math
 import re
 import shlex
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import metadata, resources
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -30,12 +31,11 @@ _MAX_PIXELS = 256 * 256  # of a sample's picture: a dozen photographs then take 
 _MAX_NAME = 200
 _RIGHTWARD = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
 _RIGHT_TO_LEFT = re.compile(f"[{_RIGHTWARD}]+(?:[ _\u200c-]+[{_RIGHTWARD}]+)*")
-_FOLDERS = re.compile(r"(?:^|(?<==))(?:[A-Za-z]:)?[\\/~].*[\\/](?=[^\\/])")
+_FOLDERS = re.compile(r"(?:^|(?<==)|(?<=^-o))(?:[A-Za-z]:)?[\\/].+[\\/](?=[^\\/])")
 
 
 def page(result: Result, samples: bool, command: Sequence[str], gate: Gate | None) -> str:
-    # A folder's name often has a person's or a client's in it.
-    words = command if samples else [_FOLDERS.sub("", word) for word in command]
+    words = command if samples else list(map(_without_folders, command))
     script = _source("panel.js")
     return _render(
         "page.html",
@@ -47,6 +47,11 @@ def page(result: Result, samples: bool, command: Sequence[str], gate: Gate | Non
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _without_folders(word: str) -> str:
+    """A folder's name often has a person's in it. A tensor's only looks like a path."""
+    return _FOLDERS.sub(lambda found: "" if Path(found[0]).is_dir() else found[0], word)
 
 
 def fragment(result: Result) -> str:
@@ -70,8 +75,6 @@ def _templates() -> jinja2.Environment:
         autoescape=True,
         finalize=_prose,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.filters |= {
         "verbatim": _verbatim,
@@ -130,7 +133,8 @@ def _panel_data(panel: Panel, probabilities: bool) -> dict[str, Any]:
         "".join(f"{'+' if own[place] > 0 else '-'}{place}" for place in np.flatnonzero(own))
         for own in panel.settings
     ]
-    style, cases = "{:.3f}" if probabilities else "{:.5g}", []
+    plain = partial(np.format_float_positional, precision=6, fractional=False, trim="-")
+    written, cases = "{:.3f}".format if probabilities else plain, []
     for case in panel.cases:
         classes = {name: place for place, name in enumerate(dict.fromkeys(case.decisions))}
         cases.append(
@@ -139,7 +143,7 @@ def _panel_data(panel: Panel, probabilities: bool) -> dict[str, Any]:
                 "outcomes": [shortened(printable(name), _MAX_NAME) for name in case.outcomes],
                 "classes": [shortened(printable(name), _MAX_NAME) for name in classes],
                 "decisions": [classes[name] for name in case.decisions],
-                "values": [" ".join(map(style.format, own)) for own in case.values.tolist()],
+                "values": [" ".join(map(written, own)) for own in case.values.tolist()],
             }
         )
     return {"settings": keys, "atOnce": panel.at_once, "bars": probabilities, "cases": cases}

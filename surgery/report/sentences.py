@@ -52,20 +52,37 @@ def quantity(readout: Readout, on: str) -> str:
     return f"the probability of {on!r}" if not on.isdecimal() else f"the probability of class {on}"
 
 
+def decisions_text(readout: Readout) -> str:
+    """What a "decision" is, for a model that makes none."""
+    if readout.kind == "regression":
+        origin = "the samples' median" if readout.median else "the cutoff"
+        over = readout.classes[1]
+        return f"The model gives a number. A decision here is whether it is {over}, {origin}."
+    if readout.kind == "embedding":
+        return (
+            "The model gives an embedding, and no classes. The audit sorted the samples into "
+            f"{len(readout.classes)} clusters by it, and a decision here is the nearest cluster."
+        )
+    return ""
+
+
 def effect_text(answer: Answer, readout: Readout) -> str:
+    from surgery.concepts.answer import amount
+
     if not (effect := answer.effect):
         return "The size of its effect is unknown."
     change = "the edit"
     if answer.gap:
         verb = "switching" if answer.evidence == "switch" else "editing"
-        change = f"{verb} it from absent to present"
+        change = f"{verb} it from absent to present" + (f" ({answer.edit})" if answer.edit else "")
     text = (
         f"Over {answer.over}, {change} moves {quantity(readout, effect.on)} by "
         f"{signed(effect.mean, named=True)} on average, and changes {effect.flipped.count:,} of "
         "the decisions."
     )
     if effect.size.value > max(answer.margin, limits.EITHER_WAY * abs(effect.mean.value)):
-        text += f" Samples move in different ways, by {effect.size.value:.2g} whatever the sign."
+        size = amount(effect.size.value).lstrip("+")
+        text += f" That understates it, as samples move in different ways: by {size} on average."
     return text
 
 
@@ -73,26 +90,37 @@ def next_step(answer: Answer) -> str:
     proxies = listed(own.column for own in answer.proxies[:3])
     if answer.verdict == "used":
         text = "Decide whether the model may rely on this. If it may not, do not sign it off."
-        return (
-            f"{text} Taking it out is not enough, as {proxies} can stand in." if proxies else text
-        )
+        return text + f" Taking it out is not enough, as {proxies} can stand in." * bool(proxies)
+    steps = []
     if answer.verdict == "confounded":
-        return (
+        steps.append(
             "Do not count this as a pass. Ask for samples in which it and the class come apart, "
             "or for an audit that edits it in the input."
         )
-    if proxies:
-        return f"This is no all-clear. Decide whether the model may rely on {proxies}."
-    if answer.verdict == "inconclusive":
-        more = "more samples" if answer.evidence == "edit" else "an audit that edits the input"
-        return f"Do not count this as a pass. Ask for {more}, to settle it."
-    if answer.gap_remains:
-        return "This is no all-clear. Ask what else differs between the groups, and audit that."
-    if answer.verdict == "not-detected":
-        return (
-            "Have the labels checked. If it matters, ask for more samples or an edit of the input."
+    elif answer.verdict == "inconclusive":
+        other = "" if answer.evidence == "edit" else ", or for an audit that edits it in the input"
+        steps.append(f"Do not count this as a pass. Ask for more samples{other}.")
+    elif proxies or answer.gap_remains or _hints(answer):
+        steps.append("This is no all-clear.")
+    if _hints(answer):
+        steps.append(
+            "The switch shows a small effect, and cannot tell so small a one from none. Ask for an "
+            "audit that edits it in the input, which can."
         )
-    return f"Nothing, unless a change of under {answer.margin:.2g} would matter."
+    if proxies:
+        steps.append(f"Decide whether the model may rely on {proxies}.")
+    elif answer.gap_remains and answer.verdict in ("unused", "not-detected") and not _hints(answer):
+        steps.append("Ask what else differs between the groups, and audit that.")
+    if answer.verdict == "not-detected":
+        steps.append("Have the labels checked. If it matters, ask for more samples or an edit.")
+    return " ".join(steps) or f"Nothing, unless a change of under {answer.margin:.2g} would matter."
+
+
+def _hints(answer: Answer) -> bool:
+    """Whether a switch calls an effect none that an edit's finer margin would not."""
+    if not (answer.effect and (answer.verdict, answer.evidence) == ("unused", "switch")):
+        return False
+    return answer.effect.size.interval[0] > limits.EXACT * answer.margin
 
 
 def switch_text(finding: Finding) -> str:
