@@ -1,0 +1,1 @@
+"""Which parts of an input, or which concepts, a score rests on."""
