@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from surgery.jobs.diagnose import diagnose as diagnose
     from surgery.jobs.evaluate import Evaluation as Evaluation
     from surgery.jobs.evaluate import evaluate as evaluate
+    from surgery.jobs.explain import Attribution as Attribution
+    from surgery.jobs.explain import explain as explain
+    from surgery.jobs.export import export_explainer as export_explainer
     from surgery.jobs.expose import expose as expose
     from surgery.jobs.inject import Injection as Injection
     from surgery.jobs.inject import inject as inject
@@ -71,6 +74,8 @@ else:
         "jobs.audit": "Audit audit",
         "jobs.diagnose": "Diagnosis diagnose",
         "jobs.evaluate": "Evaluation evaluate",
+        "jobs.explain": "Attribution explain",
+        "jobs.export": "export_explainer",
         "jobs.expose": "expose",
         "jobs.inject": "Injection inject",
         "jobs.inspect": "Inspection inspect",

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 import onnx.inliner
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from surgery.autodiff import engine
 from surgery.autodiff.builder import OPSET, Builder, Value
 from surgery.errors import SurgeryError
+from surgery.graph import walk
 from surgery.graph.model import Model
 from surgery.graph.upgrade import upgraded
 from surgery.runtime import tracing
@@ -24,11 +25,25 @@ def flattened(model: Model) -> Model:
     """With no local functions, at an opset that the rules can read and write."""
     if model.proto.functions:
         model = model.edited(onnx.inliner.inline_local_functions(model.proto, convert_version=True))
-    proto = upgraded(model, OPSET).copy_proto()
+    proto = upgraded(_dense(model), OPSET).copy_proto()
     if not any(entry.domain in ("", "ai.onnx") for entry in proto.opset_import):
         proto.opset_import.append(helper.make_opsetid("", OPSET))
     proto.ir_version = max(proto.ir_version, _IR)
     del proto.graph.value_info[:]  # declared shapes can be wrong, and onnxruntime trusts them
+    return model.edited(proto)
+
+
+def _dense(model: Model) -> Model:
+    """The converter between opsets does not know sparse weights."""
+    if not model.proto.graph.sparse_initializer:
+        return model
+    proto = model.copy_proto()
+    for sparse in proto.graph.sparse_initializer:
+        values, places = map(numpy_helper.to_array, (sparse.values, sparse.indices))
+        weights = np.zeros(sparse.dims, values.dtype)
+        (weights.ravel() if places.ndim == 1 else weights)[*np.atleast_2d(places.T)] = values
+        proto.graph.initializer.append(numpy_helper.from_array(weights, sparse.values.name))
+    del proto.graph.sparse_initializer[:]
     return model.edited(proto)
 
 
@@ -79,4 +94,7 @@ class Working:
 
     def finished(self, outputs: Sequence[Value]) -> Model:
         self.op.finish(outputs)
+        ordered = walk.in_order(self.op.graph)  # nodes that were there may now read new ones
+        del self.op.graph.node[:]
+        self.op.graph.node.extend(ordered)
         return self.model

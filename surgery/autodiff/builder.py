@@ -216,8 +216,9 @@ class Builder:
         return [node for node in self.nodes if not used.isdisjoint(node.output)]
 
     def finish(self, outputs: Sequence[Value]) -> None:
-        """Append to the graph what it takes to compute these."""
-        nodes = self.needed(outputs)
+        """Append to the graph what it takes to compute these, and any new tensor that it reads."""
+        wanted = (self.value(name) for node in self.graph.node for name in walk.reads(node))
+        nodes = self.needed([*outputs, *wanted])
         read = {*itertools.chain(*map(walk.reads, nodes)), *(own.name for own in outputs)}
         self.graph.node.extend(nodes)
         self.graph.initializer.extend(own for own in self.constants.values() if own.name in read)

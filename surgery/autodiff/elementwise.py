@@ -48,18 +48,18 @@ RECTIFIERS: dict[str, Rule] = {"Relu": guided(_relu), "Clip": guided(_clip)}
 @derivative("LeakyRelu", "PRelu")
 def _leaky(op: Builder, node: Node, x: Value, y: Value) -> Value:
     below = 1.0 - op.above(x)
-    return 1.0 - below + below * (node[1] or node.get("alpha", 0.01))
+    return 1.0 - below + below * (node[1] or node.number("alpha", 0.01))
 
 
 @derivative("ThresholdedRelu")
 def _thresholded(op: Builder, node: Node, x: Value, y: Value) -> Value:
-    return op.above(x, node.get("alpha", 1.0))
+    return op.above(x, node.number("alpha", 1.0))
 
 
 @derivative("Elu", "Celu", "Selu")
 def _exponential_unit(op: Builder, node: Node, x: Value, y: Value) -> Value:
-    alpha = node.get("alpha", 1.6732632 if node.kind == "Selu" else 1.0)
-    gamma = node.get("gamma", 1.050701 if node.kind == "Selu" else 1.0)
+    alpha = node.number("alpha", 1.6732632 if node.kind == "Selu" else 1.0)
+    gamma = node.number("gamma", 1.050701 if node.kind == "Selu" else 1.0)
     below = y / alpha + 1.0 if node.kind == "Celu" else y + alpha * gamma
     return op.Where(op.Greater(x, 0.0), gamma, below)
 
@@ -76,7 +76,7 @@ def _tanh(op: Builder, node: Node, x: Value, y: Value) -> Value:
 
 @derivative("HardSigmoid")
 def _hard_sigmoid(op: Builder, node: Node, x: Value, y: Value) -> Value:
-    return op.above(y) * op.above(y, 1.0, -1) * node.get("alpha", 0.2)
+    return op.above(y) * op.above(y, 1.0, -1) * node.number("alpha", 0.2)
 
 
 @derivative("HardSwish")
@@ -103,7 +103,7 @@ def _mish(op: Builder, node: Node, x: Value, y: Value) -> Value:
 
 @derivative("Swish")
 def _swish(op: Builder, node: Node, x: Value, y: Value) -> Value:
-    alpha = node.get("alpha", 1.0)
+    alpha = node.number("alpha", 1.0)
     gate = op.Sigmoid(x * alpha)
     return gate + y * (1.0 - gate) * alpha
 
@@ -112,9 +112,9 @@ def _swish(op: Builder, node: Node, x: Value, y: Value) -> Value:
 def _gelu(op: Builder, node: Node, x: Value, y: Value) -> Value:
     square = x * x
     if node.get("approximate") != "tanh":
-        density = op.Exp(square * -0.5) * (2 * math.pi) ** -0.5
-        return op.Erf(x * 0.5**0.5) * 0.5 + 0.5 + x * density
-    scale, cubic = 2 * (2 / math.pi) ** 0.5, 0.044715
+        density = op.Exp(square * -0.5) * (1 / math.sqrt(2 * math.pi))
+        return op.Erf(x * math.sqrt(0.5)) * 0.5 + 0.5 + x * density
+    scale, cubic = 2 * math.sqrt(2 / math.pi), 0.044715
     gate = op.Sigmoid(x * (square * (scale * cubic) + scale))
     return gate + y * (1.0 - gate) * (square * (3 * scale * cubic) + scale)
 

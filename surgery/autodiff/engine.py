@@ -52,6 +52,9 @@ class Node:
         value = next(found, default)
         return value.decode() if isinstance(value, bytes) else value
 
+    def number(self, name: str, default: float) -> float:
+        return float(self.get(name, default))
+
     def refuse(self, form: str) -> NoRuleError:
         return NoRuleError(f"{self.kind} {form}")
 
@@ -91,11 +94,11 @@ def path(
     """The nodes and the tensors through which the sources' values reach the ends."""
     reached = set(sources)
     for node in nodes:
-        if not reached.isdisjoint(_read(node)):
+        if not reached.isdisjoint(followed(node)):
             reached.update(node.output[: 1 if node.op_type in _THEN_INDEXES else None])
     live, found = reached.intersection(ends), []
     for node in reversed(nodes):
-        if not live.isdisjoint(node.output) and (read := reached.intersection(_read(node))):
+        if not live.isdisjoint(node.output) and (read := reached.intersection(followed(node))):
             live |= read - {""}
             found.append(node)
     return found[::-1], live
@@ -128,7 +131,7 @@ def backward(
         except NoRuleError as error:
             missing.update(error.args)  # and go on, to name them all
             grads = dict.fromkeys(
-                live.intersection(_read(proto)), op.total(filter(None, node.grads))
+                live.intersection(followed(proto)), op.total(filter(None, node.grads))
             ).items()
         for name, grad in grads:
             parts[name].append(grad)
@@ -147,7 +150,7 @@ def _apply(
         raise node.refuse("with its further outputs in use")
     grad = next(filter(None, node.grads))
     given, found = dict(enumerate(overrides.get(name, entry.rule)(node.op, node, grad))), []
-    for place, x in enumerate(node.inputs[: len(_read(node.proto))]):
+    for place, x in enumerate(node.inputs[: len(followed(node.proto))]):
         if x.name in live:
             if not (own := given.get(place)):
                 raise node.refuse(f"whose input {place} depends on the data")
@@ -166,7 +169,7 @@ def summed(grad: Value, dims: Dims, wanted: Dims) -> Value:
     return grad.op.ReduceSum(grad, axes) if axes else grad
 
 
-def _read(node: onnx.NodeProto) -> list[str]:
+def followed(node: onnx.NodeProto) -> list[str]:
     """The tensors whose values a node's outputs follow."""
     to_flags = any(a.name == "to" and a.i == onnx.TensorProto.BOOL for a in node.attribute)
     if node.op_type in _BLIND or to_flags:

@@ -31,8 +31,10 @@ class _Cell:
 
     def step(self, op: Builder, states: list[Value], fed: Value, live: Value) -> list[Value]:
         """`fed` is the input times its weights. Past a sequence's end, the states stay."""
-        step = {"LSTM": self._lstm, "GRU": self._gru, "RNN": self._plain}[self.node.kind]
-        new = step(op, fed, *states)
+        if self.node.kind == "LSTM":
+            new = self._lstm(op, fed, *states)
+        else:
+            new = (self._gru if self.node.kind == "GRU" else self._plain)(op, fed, *states)
         return [op.Where(live, own, old) for own, old in zip(new, states, strict=True)]
 
     def _plain(self, op: Builder, fed: Value, hidden: Value) -> list[Value]:
@@ -137,7 +139,7 @@ def _scan(
     inner = op.nested(states[0].dtype)
     inputs = [inner.fresh("input", own.dtype) for own in (*states, *series)]
     outputs = [inner.Identity(own) for own in body(inner, list(inputs))]
-    ports = (
+    taken, given = (
         [helper.make_tensor_value_info(own.name, element_type(own.dtype), None) for own in values]
         for values in (inputs, outputs)
     )
@@ -145,7 +147,7 @@ def _scan(
         "Scan",
         [*states, *series],
         len(outputs),
-        body=helper.make_graph(inner.needed(outputs), "step", *ports),
+        body=helper.make_graph(inner.needed(outputs), "step", taken, given),
         num_scan_inputs=len(series),
         scan_input_directions=[int(reverse)] * len(series),
         scan_output_directions=[int(reverse)] * (len(outputs) - len(states)),

@@ -19,4 +19,13 @@ MethodName = Literal["auto", "neurons", "probe", "paper"]
 Metric = Literal["overlap", "spearman", "accuracy"]
 ValueRule = Literal["median", "mode", "probe"]
 FailOn = Literal["used", "gap"]
+Explainer = Literal[
+    "integrated-gradients",
+    "deeplift",
+    "gradient",
+    "gradient-x-input",
+    "grad-cam",
+    "guided-backprop",
+    "guided-grad-cam",
+]
 Swept = Literal["neurons", "samples"]

@@ -158,7 +158,7 @@ def _gathered(site: Site, kind: Kind, classes: int, model: Model) -> Site:
 def _aimed(readout: Readout, scoring: Scoring) -> Readout:
     """Add the target and the cutoff."""
     kind, columns, cutoff = readout.kind, readout.columns, scoring.cutoff
-    target = None if scoring.target is None else _column(scoring.target, columns)
+    target = None if scoring.target is None else column_of(scoring.target, columns)
     if kind == "embedding" and (target, cutoff) != (None, None):
         raise SurgeryError("An embedding has no classes, so --target and --cutoff do not apply.")
     if cutoff is not None and not (np.isfinite(cutoff) if kind == "regression" else 0 < cutoff < 1):
@@ -176,7 +176,7 @@ def _aimed(readout: Readout, scoring: Scoring) -> Readout:
     return replace(readout, target=target, cutoff=default if cutoff is None else cutoff)
 
 
-def _column(target: str | int, columns: tuple[str, ...]) -> int:
+def column_of(target: str | int, columns: tuple[str, ...]) -> int:
     if target in columns:
         return columns.index(target)
     if str(target).isdecimal() and int(target) < len(columns):

@@ -24,6 +24,7 @@ from surgery.graph.model import Model
 
 MAX_BYTES = 16e9  # of the arrays read from one .npz, all of which are held in memory
 _MAX_CELL_BYTES = 1024
+_MAX_FEATURES = 1000  # more are pixels or the like, which nobody reads one by one
 
 
 class ArrayInputs(Inputs):
@@ -41,6 +42,15 @@ class ArrayInputs(Inputs):
 
     def look(self, row: int) -> Look:
         return look_of_arrays({name: array[row, ...] for name, array in self._arrays.items()})
+
+    def features(self, row: int, values: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
+        if sum(own.size for own in values.values()) > _MAX_FEATURES:
+            return []
+        return [
+            (f"{name}{list(place) if own.size > 1 else ''}", float(own[place]))
+            for name, own in values.items()
+            for place in np.ndindex(own.shape)
+        ]
 
     def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
         for name, array in self._arrays.items():

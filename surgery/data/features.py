@@ -1,6 +1,6 @@
 """A table's columns as model inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,6 +69,10 @@ class FeatureInputs(ArrayInputs):
 
     def look(self, row: int) -> Look:
         return Look(cells={name: as_text(self.column(name)[row]) for name in self._places})
+
+    def features(self, row: int, values: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
+        places = ((name, port.name, place) for name, (port, place) in self._places.items())
+        return [(name, float(values[port].flat[at])) for name, port, at in places if port in values]
 
     def parse(self, name: str, cells: Sequence[str]) -> np.ndarray:
         """Values for a column, read as its own cells are. Each must mean something to the model."""

@@ -38,6 +38,14 @@ class Inputs(ABC):
         """One sample as the model receives it, for people."""
         return Look()
 
+    def features(self, row: int, values: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
+        """Add up values that are shaped like one sample, by word or column. None for an image."""
+        return []
+
+    def special_ids(self) -> list[int]:
+        """The tokens that stand for no word."""
+        return []
+
     def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
         """(rows, tokens) booleans, false for padding. None if these samples have no tokens."""
         return None

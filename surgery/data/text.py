@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,26 @@ class TextInputs(Inputs):
             ends = dict(zip(encoding.sequence_ids, encoding.offsets, strict=True))
             texts = [text[: ends.get(place, (0, 0))[1]] for place, text in enumerate(texts)]
         return Look(texts=texts)
+
+    def features(self, row: int, values: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
+        texts, (tokens,) = [column[row] for column in self.texts], values.values()
+        encoding, words = self._tokenizer.encode(*texts), dict[tuple[int, int], list[int]]()
+        for place, word in enumerate(zip(encoding.sequence_ids, encoding.word_ids, strict=True)):
+            if word[1] is not None:
+                words.setdefault(word, []).append(place)
+        offsets = encoding.offsets
+        return [
+            (
+                texts[text][offsets[own[0]][0] : offsets[own[-1]][1]].strip(),
+                float(tokens[own].sum()),
+            )
+            for (text, _), own in words.items()
+        ]
+
+    def special_ids(self) -> list[int]:
+        masked = any(token_role(port.name) == "mask" for port in self._ports)
+        padding = [self._pad] if self._fixed and not masked else []
+        return [*self._tokenizer.encode(*[""] * len(self.texts)).ids, *padding]
 
     def fingerprint(self, row: int) -> bytes:
         return self._tokens[row].tobytes()

@@ -39,7 +39,8 @@ class Model:
 
     @property
     def files(self) -> list[Path]:
-        return [self.path, *external.data_files(self.proto, self.path).values()]
+        outside = {} if self.spilled else external.data_files(self.proto, self.path)
+        return [self.path, *outside.values()]
 
     @property
     def nbytes(self) -> tuple[int, int]:
@@ -67,7 +68,7 @@ class Model:
         Every cut and every session would otherwise copy them, several times over.
         """
         inline, outside = self.nbytes
-        if outside or inline < _HEAVY:
+        if outside or inline < _HEAVY or self.spilled:
             return self
         folder = Scratch()
         with explained("write in", folder.path):

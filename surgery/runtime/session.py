@@ -18,11 +18,12 @@ class RunError(SurgeryError):
 
 
 class Session:
-    """A loaded model. Each run takes one thread: running batches side by side is faster."""
+    """A loaded model. One thread is best wherever there are batches to run side by side."""
 
-    def __init__(self, model: Model, *, optimise: bool = True) -> None:
+    def __init__(self, model: Model, *, optimise: bool = True, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         options.log_severity_level = 4  # failures arrive as exceptions
         options.enable_mem_pattern = False  # it would keep a second copy of the working memory
         if not optimise:

@@ -1,6 +1,7 @@
 """Learn how tensors are laid out by running the model on a few samples."""
 
 import functools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from surgery.graph.layout import Merge, Site
 from surgery.graph.model import Model
 from surgery.runtime.batching import PROBE_COUNT, Batching, Source, find_batching, probe_rows
 from surgery.runtime.session import Feeds, RunError, Session
+from surgery.runtime.workers import cores
 
 _FLOATS = ("float16", "float32", "float64")
 _SAME = 1e-3  # relative difference that rounding can explain
@@ -33,18 +35,24 @@ class Survey:
 
 def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
     """Lay out `tensors`. The first of them must have a row for each sample."""
-    session = Session(cut(model, tensors), optimise=False)
+    session = Session(cut(model, tensors), optimise=False, threads=cores())
     ports = signature.inputs(model)
-    batching = find_batching(ports, source, lambda feeds: np.asarray(session.run(feeds)[0]))
-    count = batching.fixed or PROBE_COUNT
-    samples = source.take(probe_rows(source, count))
+    latest: deque[list[Any]] = deque(maxlen=2)  # the search ends on the runs that are needed here
 
-    def run(arrays: Feeds, rows: Any = slice(None)) -> dict[str, np.ndarray]:
-        outputs = session.run(batching.stack({name: array[rows] for name, array in arrays.items()}))
+    def answer_to(feeds: Feeds) -> np.ndarray:
+        latest.append(session.run(feeds))
+        return np.asarray(latest[-1][0])
+
+    def named(outputs: list[Any]) -> dict[str, np.ndarray]:
         return {n: v for n, v in zip(tensors, outputs, strict=True) if isinstance(v, np.ndarray)}
 
-    batch = run(samples)
-    single = batch if batching.fixed else run(samples, slice(1))
+    def run(arrays: Feeds, rows: Any) -> dict[str, np.ndarray]:
+        return named(session.run(batching.stack({n: array[rows] for n, array in arrays.items()})))
+
+    batching = find_batching(ports, source, answer_to)
+    count = batching.fixed or PROBE_COUNT
+    samples, batch = source.take(probe_rows(source, count)), named(latest[-1])
+    single = batch if batching.fixed else named(latest[-2])
     floats = {name: tensor for name, tensor in batch.items() if tensor.dtype.name in _FLOATS}
     varying: dict[str, set[int]] = {name: set() for name in floats}
     for resized in _resized(ports, batching, samples):

@@ -9,6 +9,7 @@ from surgery.graph import walk
 from surgery.graph.cut import cut
 from surgery.graph.model import Model
 from surgery.runtime.session import Feeds, Session
+from surgery.runtime.workers import cores
 
 _TYPES = {"float": "float32", "double": "float64", "string": "object"}
 _OTHERS = ("bool", "float16", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
@@ -40,7 +41,7 @@ def trace(
     shapes = [op.shape(op.value(name)) for name in names]
     op.finish(shapes)
     wanted = [*(own.name for own in shapes), *integers, *numbers]
-    session = Session(cut(model.edited(proto), wanted), optimise=False)
+    session = Session(cut(model.edited(proto), wanted), optimise=False, threads=cores())
     first, *others = (dict(zip(wanted, session.run(feeds), strict=True)) for feeds in runs)
 
     dims, fixed = {}, {}
@@ -52,4 +53,6 @@ def trace(
             length if known and all(own[axis] == length for own in seen) else None
             for axis, length in enumerate(dims[name])
         )
-    return Trace(types, dims, fixed, *({n: first[n] for n in own} for own in (integers, numbers)))
+    return Trace(
+        types, dims, fixed, {n: first[n] for n in integers}, {n: first[n] for n in numbers}
+    )

@@ -1,0 +1,115 @@
+"""Get a model ready for any job that takes its gradients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surgery.attribution.answer import answered
+from surgery.attribution.graphs import PREDICTED
+from surgery.attribution.origins import Origin, float_origins, laid_out
+from surgery.attribution.working import Working, flattened
+from surgery.autodiff.builder import Value
+from surgery.concepts.readout import Readout
+from surgery.concepts.scoring import Scoring, column_of
+from surgery.data.samples import Samples
+from surgery.errors import SurgeryError
+from surgery.graph import signature, walk
+from surgery.graph.layout import Site
+from surgery.graph.model import Model
+from surgery.graph.record import read_record, with_defaults
+from surgery.graph.sites import before_a_layer, choose_sites
+from surgery.jobs.common import start_answering
+from surgery.runtime import tracing
+from surgery.runtime.batching import probe_rows
+from surgery.runtime.runner import Runner
+from surgery.runtime.workers import Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Ready:
+    model: Model  # flattened
+    runner: Runner
+    readout: Readout
+    target: int  # or PREDICTED
+    types: dict[str, np.dtype]
+    inputs: dict[str, str]  # see `float_origins`
+    sites: list[Site]  # those that were named, or else the default ones before the scores
+    deployed: bool
+
+    def origins(self, sites: Sequence[Site] = ()) -> list[Origin]:
+        """Of the inputs, unless the attribution is for these sites."""
+        if not (sites or self.inputs):
+            raise SurgeryError(
+                f"No input of {self.model.path.name} reaches its scores as floats, so there is no "
+                "gradient. `surgery explain --method occlusion` needs none."
+            )
+        return laid_out(self.runner, {own.name: own.name for own in sites} or self.inputs)
+
+    def traced(self, sources: Sequence[str], also: Sequence[str] = ()) -> tuple[Working, Value]:
+        """Also gives the scores, as (samples, classes)."""
+        runner, source, batching = self.runner, self.runner.source, self.runner.survey.batching
+        answer = answered(
+            self.model if self.deployed else runner.model, runner, self.readout, self.types
+        )
+        counts = [batching.fixed] if batching.fixed else [2, 1]
+        runs = [runner.feeds(probe_rows(source, n)) | dict(source.shared) for n in counts]
+        shapes = (
+            (port.shape or ("?", "?"), batching.axes.get(port.name))
+            for port in signature.inputs(self.model)
+        )
+        declared_free = any(
+            isinstance(n, str) for own, axis in shapes for a, n in enumerate(own) if a != axis
+        )
+        free = declared_free if self.deployed else source.lengths is not None
+        types = self.types | answer.types
+        working = Working.traced(
+            answer.model, types, sources, answer.rows, runs, free=free, also=also
+        )
+        return working, working.op.value(answer.rows)
+
+
+def get_ready(
+    model: Model,
+    samples: Samples,
+    sites: Sequence[str],
+    scoring: Scoring | None,
+    memory: str | int | None,
+    progress: Progress,
+    *,
+    deployed: bool = False,
+) -> Ready:
+    """If the result is to be `deployed`, it keeps its weights and takes any size that it declares."""
+    asked = scoring or Scoring()
+    if asked.cutoff is not None:
+        raise SurgeryError("A score is explained, and not a decision. Leave out --cutoff.")
+    scoring = asked.over(read_record(model).scoring)
+    model = with_defaults(model)
+    model = flattened(model if deployed else model.lightened())
+    end, names = scoring.locate(model).tensor, choose_sites(model, sites)
+    graph = model.proto.graph
+    types = tracing.dtypes(model, walk.upstream(graph, [end]))
+    inputs = float_origins(model, types, end)
+    # Either side of one sigmoid can be explained, so a number that may be its 0 is set aside.
+    aside = scoring.kind != "regression" and asked.target is not None
+    runner, readout = start_answering(
+        model,
+        samples,
+        replace(scoring, target=None) if aside else scoring,
+        [*inputs, *names],
+        memory,
+        progress,
+    )
+    target = readout.target if readout.kind == "regression" else PREDICTED
+    target = column_of(asked.target, readout.columns) if asked.target is not None else target
+    feeding = walk.upstream(graph, [end]) if sites else before_a_layer(model, end)
+    usable = [
+        runner.survey.sites[name] for name in names if name in feeding & runner.survey.sites.keys()
+    ]
+    if sites and len(usable) < len(names):
+        stray = next(name for name in names if name not in (own.name for own in usable))
+        raise SurgeryError(
+            f"{stray!r} does not hold floats for each sample, or the scores do not depend on it. "
+            "`surgery inspect` lists the sites."
+        )
+    return Ready(model, runner, readout, target or 0, types, inputs, usable, deployed)
