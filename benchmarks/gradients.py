@@ -9,6 +9,7 @@ backward graph. Captum gets decoded samples, the classes, frozen weights and its
 import sys
 import tempfile
 import warnings
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,7 +23,7 @@ import surgery
 
 STEPS, SIZES = 50, (1, 2, 4, 8, 16, 50)
 # Samples for the methods of one pass, and for Integrated Gradients.
-COUNTS = {"MobileNetV2": (192, 8), "ResNet-18": (192, 8), "ViT": (48, 2), "DistilBERT": (400, 12)}
+COUNTS = {"MobileNetV2": (192, 8), "ResNet-18": (192, 8), "ViT": (64, 2), "DistilBERT": (400, 12)}
 Peer = Callable[[Batch, torch.Tensor, int], torch.Tensor]
 
 
@@ -55,7 +56,7 @@ def difference(one: np.ndarray, other: np.ndarray) -> float:
 
 
 def agreement(pair: Pair, method: str, peer: Peer) -> None:
-    samples = pair.samples(2)
+    samples = pair.samples(2 if "integrated" in method and pair.name == "ViT" else 5)
     result, errors, gaps = ours(pair.model, samples, method), [], []
     for batch in pair.batches(samples, 1):
         (row,), (values,) = batch.rows, result.values.values()
@@ -74,7 +75,8 @@ def agreement(pair: Pair, method: str, peer: Peer) -> None:
         report(f"  {method}: Captum's gap", theirs)
     if errors:
         bound = 1e-3 if method in ("gradient", "integrated-gradients") else None
-        report(f"  {method}: relative difference", max(errors), most=bound)
+        report(f"  {method}: relative difference, median", np.median(errors), most=bound)
+        report(f"  {method}: relative difference, worst", max(errors), most=bound)
 
 
 def speed(pair: Pair, method: str, peer: Peer) -> float:
@@ -85,7 +87,8 @@ def speed(pair: Pair, method: str, peer: Peer) -> float:
     targets = torch.tensor(results[0].classes)
 
     def timed(batches: list[Batch], size: int) -> float:
-        return seconds(lambda: [peer(own, targets[own.rows], size) for own in batches])
+        """Keeping the results would keep PyTorch's graphs too, and slow it down."""
+        return seconds(lambda: deque((peer(b, targets[b.rows], size) for b in batches), maxlen=0))
 
     def rate(size: int) -> float:
         """Seconds for a unit of work. A step of Integrated Gradients costs what a gradient does."""
@@ -97,7 +100,7 @@ def speed(pair: Pair, method: str, peer: Peer) -> float:
         batch = Batch(rows, x.clone().requires_grad_(), baseline)
         trial = peers(pair.network, pair.layer, False)["gradient"] if stepping else peer
         return (
-            min(seconds(lambda: trial(batch, targets[rows], size)) for _ in range(2))
+            min(seconds(lambda: trial(batch, targets[rows], size)) for _ in range(3))
             / batch.x.numel()
         )
 
@@ -112,10 +115,14 @@ def speed(pair: Pair, method: str, peer: Peer) -> float:
 
 
 def plain_network() -> None:
-    """Captum's DeepLIFT holds its sum here: it knows every layer, and no pooling windows overlap."""
+    """Captum's DeepLIFT keeps its sum here: it knows every layer, and no ReLU feeds a pool."""
     torch.manual_seed(0)
     nn = torch.nn
-    blocks = (m for n in (3, 16) for m in (nn.Conv2d(n, 16, 3), nn.ReLU(), nn.MaxPool2d(2)))
+    blocks = (
+        m
+        for n in (3, 16)
+        for m in (nn.Conv2d(n, 16, 3), nn.MaxPool2d(2), nn.Conv2d(16, 16, 1), nn.ReLU())
+    )
     network = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(576, 32), nn.Tanh(), nn.Linear(32, 4))
     x, baseline = torch.randn(2, 8, 3, 32, 32)
     with tempfile.TemporaryDirectory() as folder:

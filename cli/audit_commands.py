@@ -65,7 +65,7 @@ def audit(
             job.model,
             job.samples,
             edits,
-            population=source.read_population(job.model, population) if population else None,
+            population=source.read_unlabelled(job.model, population) if population else None,
             margin=margin,
             rules=rules,
             sites=sites,

@@ -8,7 +8,7 @@ import click
 from surgery.errors import SurgeryError
 from surgery.report.text import printable
 
-from . import audit_commands, commands
+from . import audit_commands, commands, explain_commands
 from .options import WORDS
 
 _SECTIONS = {
@@ -19,6 +19,7 @@ _SECTIONS = {
         audit_commands.relate,
         audit_commands.diagnose,
     ),
+    "Explaining": (explain_commands.explain, explain_commands.tcav, explain_commands.discover),
     "Deploying": (commands.bake, commands.strip),
     "Looking inside": (commands.inspect, commands.scan, commands.expose),
 }

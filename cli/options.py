@@ -44,6 +44,10 @@ seed = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
+def site(text: str) -> Callable[[Command], Command]:
+    return click.option("--site", metavar="TENSOR", help=text)
+
+
 def destination(text: str, **settings: Any) -> Callable[[Command], Command]:
     return click.option("-o", "--out", type=PATH, help=text, **settings)
 

@@ -35,7 +35,13 @@ _TEST = click.option(
     help="Judge on these samples, and not on held-out ones. --label is then a column of these.",
 )
 _FOLDERS = [
-    click.option("--present", type=PATH, metavar="DIR", help="Images with the concept."),
+    click.option(
+        "--present",
+        type=PATH,
+        metavar="DIR",
+        multiple=True,
+        help="Images with the concept. One for each --concept.",
+    ),
     click.option("--absent", type=PATH, metavar="DIR", help="Images without it."),
 ]
 _READING = [
@@ -111,7 +117,7 @@ class Source:
     cutoff: float | None
     classes: Path | None
     concepts: tuple[str, ...] = ()
-    present: Path | None = None
+    present: tuple[Path, ...] = ()
     absent: Path | None = None
     pair: str | None = None
     test: Path | None = None
@@ -121,8 +127,8 @@ class Source:
         given = (bool(self.samples), bool(self.present), bool(self.absent))
         if given not in ((True, False, False), (False, True, True)):
             raise click.UsageError("Give either --samples FILE, or --present DIR and --absent DIR.")
-        if self.present and len(self.concepts) != 1:
-            raise click.UsageError("Two folders define one concept. Give --concept once.")
+        if self.present and len(self.concepts) != len(self.present):
+            raise click.UsageError("Give --concept once for each --present, in the same order.")
         if self.present and (
             self.pair or self.tokenizer or (not self.test and (self.label or self.features))
         ):
@@ -169,7 +175,7 @@ class Source:
     def _read(self, model: surgery.Model, edited: bool) -> surgery.Samples:
         if self.present and self.absent:
             return surgery.read_folders(
-                model, self.present, self.absent, self.concepts[0], preprocess=self.preprocess
+                model, self.present, self.absent, self.concepts, preprocess=self.preprocess
             )
         assert self.samples
         every = self.unnamed == "every" and not self.concepts and not edited
@@ -179,7 +185,7 @@ class Source:
         samples = self._read_file(model, self.samples, named, label, every_concept=every)
         return self._usable(samples) if every else samples
 
-    def read_population(self, model: surgery.Model, path: Path) -> surgery.Samples:
+    def read_unlabelled(self, model: surgery.Model, path: Path) -> surgery.Samples:
         return replace(self, pair=None)._read_file(model, path, [], None)
 
     def _read_test(self, model: surgery.Model, path: Path) -> surgery.Samples:
@@ -228,7 +234,8 @@ def samples(
         type=PATH,
         metavar="FILE",
         required=not concepts,
-        help="A table (CSV, TSV, Parquet) of image paths, text or features, or an .npz file.",
+        help="A table (CSV, TSV, Parquet) of image paths, text or features, or an .npz file."
+        + ("" if concepts else " Or an image, or a folder of them."),
     )
     concept = click.option(
         "--concept",

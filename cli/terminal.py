@@ -26,12 +26,13 @@ def show(view: View, as_json: bool) -> None:
     click.echo(json.dumps(view.fields()) if as_json else "\n".join(map(printable, view.lines())))
 
 
-def drawn(view: View, path: Path | None) -> View:
-    """The same, saying where its drawing is."""
-    if not path:
+def drawn(view: View, *paths: Path | None) -> View:
+    """The same, saying which files were written."""
+    if not (names := [str(path) for path in paths if path]):
         return view
     return View(
-        lambda: view.fields() | {"file": str(path)}, lambda: [*view.lines(), "", f"Wrote {path}."]
+        lambda: view.fields() | {"files": names},
+        lambda: [*view.lines(), "", f"Wrote {' and '.join(names)}."],
     )
 
 

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from surgery.jobs.audit import audit as audit
     from surgery.jobs.diagnose import Diagnosis as Diagnosis
     from surgery.jobs.diagnose import diagnose as diagnose
+    from surgery.jobs.discover import Discovery as Discovery
+    from surgery.jobs.discover import discover as discover
     from surgery.jobs.evaluate import Evaluation as Evaluation
     from surgery.jobs.evaluate import evaluate as evaluate
     from surgery.jobs.explain import Attribution as Attribution
@@ -51,6 +53,8 @@ if TYPE_CHECKING:
     from surgery.jobs.scan import scan as scan
     from surgery.jobs.sweep import Sweep as Sweep
     from surgery.jobs.sweep import sweep as sweep
+    from surgery.jobs.tcav import Tcav as Tcav
+    from surgery.jobs.tcav import tcav as tcav
     from surgery.report.drawing import draw as draw
 else:
     # Each name is imported on first use, so that `surgery --help` starts at once.
@@ -73,6 +77,7 @@ else:
         "jobs.accuracy": "Accuracy accuracy",
         "jobs.audit": "Audit audit",
         "jobs.diagnose": "Diagnosis diagnose",
+        "jobs.discover": "Discovery discover",
         "jobs.evaluate": "Evaluation evaluate",
         "jobs.explain": "Attribution explain",
         "jobs.export": "export_explainer",
@@ -84,6 +89,7 @@ else:
         "jobs.run": "Predictions run",
         "jobs.scan": "Scan scan",
         "jobs.sweep": "Sweep sweep",
+        "jobs.tcav": "Tcav tcav",
         "report.drawing": "draw",
     }
     _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}

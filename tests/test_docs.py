@@ -9,7 +9,8 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/audits.md", "docs/deployment.md", "docs/report.md"]
+    "page",
+    ["README.md", "docs/audits.md", "docs/deployment.md", "docs/report.md", "docs/explain.md"],
 )
 def test_the_commands_and_code_run_on_the_demos_files(page, demo, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo.folder, tmp_path / "demo"))

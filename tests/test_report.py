@@ -82,7 +82,7 @@ def test_the_findings_come_first_and_a_failed_gate_still_writes_them(cli, tmp_pa
     credit(tmp_path / "m.onnx", income=1, tenure=0.12)
     command = "audit m.onnx --samples people.csv --features income,tenure --concept Older=age>=50"
     result = cli(*f"{command} --edit income=0,1 --fail-on used --json -o r.html".split())
-    assert result.exit_code == 3 and json.loads(result.stdout)["file"] == "r.html"
+    assert result.exit_code == 3 and json.loads(result.stdout)["files"] == ["r.html"]
     findings, rest = words("r.html").split("What was audited")
     assert "Gate failed" in findings and "'tenure'" in findings
     for answer in json.loads(result.stdout)["concepts"]:

@@ -39,13 +39,14 @@ class Explaining:
     special_ids: Sequence[int]
     default_class: int
     layer: Site | None = None  # for Grad-CAM
+    predicted: Value = field(init=False)
     chosen: Value = field(init=False)
 
     def __post_init__(self) -> None:
         op, rows = self.working.op, self.rows
         asked = self._input(CLASS, "int64", np.array([self.default_class]))
-        predicted = op.cast(op.ArgMax(rows, axis=1, keepdims=0), "int64")
-        self.chosen = op.Where(op.Less(asked, 0), predicted, asked)
+        self.predicted = op.cast(op.ArgMax(rows, axis=1, keepdims=0), "int64")
+        self.chosen = op.Where(op.Less(asked, 0), self.predicted, asked)
         classes = op.Range(0, rows.dims[1], 1)
         # Gathering refuses a class that does not exist, where comparing would give zeros.
         wanted = op.Unsqueeze(op.Gather(classes, self.chosen), [1])
@@ -69,8 +70,7 @@ class Explaining:
             return {owner: op.cast(found[owner], "float32") * self._grad_cam()}
         if method == "deeplift":
             # Shrikumar, Greenside and Kundaje (2017), arXiv:1704.02685.
-            pairs = zip(self._tensors, self._differences, strict=True)
-            self.working.op.compare({x: x - difference for x, difference in pairs})
+            self.working.op.compare(dict(zip(self._tensors, self._references, strict=True)))
         grads = self.gradients()
         if method == "integrated-gradients":
             self._move_along()
@@ -84,23 +84,32 @@ class Explaining:
         return [self.working.op.value(own.site.name) for own in self.origins]
 
     @functools.cached_property
-    def _differences(self) -> list[Value]:
-        """From the baseline. A special token and a missing value stay as they are."""
+    def _references(self) -> list[Value]:
+        """The baseline, in which a special token and a missing value stay as they are.
+
+        Where it is a constant, onnxruntime runs the model on it once, as it loads.
+        """
         op, found = self.working.op, []
-        imputes = any(node.op_type == "Imputer" for node in self.working.steps)
         for origin, x in zip(self.origins, self._tensors, strict=True):
             if self.baseline.paired:
-                difference = x - self._input(baseline_input(x.name), x.dtype)
+                start = self._input(baseline_input(x.name), x.dtype)
             else:
-                start = self.baseline.values.get(x.name, np.zeros(()))
-                difference = x - start if start.any() else op.Identity(x)
+                values = self.baseline.values.get(x.name, np.zeros((), x.dtype))
+                start = op.cast(op.Expand(values, op.shape(x)), x.dtype)
             if origin.looked_up and self.special_ids:
-                words = op.Unsqueeze(
-                    origin.first(self._words(origin.owner, x.dtype), origin.owner), [-1]
-                )
-                difference = origin.ungrouped(origin.grouped(difference) * words)
-            found.append(op.Where(op.IsNaN(difference), 0.0, difference) if imputes else difference)
+                words = origin.first(self._words(origin.owner, x.dtype), origin.owner)
+                start = x - origin.ungrouped(origin.grouped(x - start) * op.Unsqueeze(words, [-1]))
+            found.append(op.Where(op.IsNaN(x), x, start) if self._imputes else start)
         return found
+
+    @functools.cached_property
+    def _differences(self) -> list[Value]:
+        op, found = self.working.op, map(Value.__sub__, self._tensors, self._references)
+        return [op.Where(op.IsNaN(own), 0.0, own) if self._imputes else own for own in found]
+
+    @property
+    def _imputes(self) -> bool:
+        return any(node.op_type == "Imputer" for node in self.working.steps)
 
     def _move_along(self) -> None:
         """Let all the nodes so far read a point between the baseline and the sample."""

@@ -9,6 +9,7 @@ import numpy as np
 from surgery.attribution import quadrature
 from surgery.attribution.graphs import ALONG, CLASS, baseline_input
 from surgery.data.samples import Samples
+from surgery.graph.cut import with_shapes
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.runtime.runner import Runner
@@ -55,6 +56,8 @@ class Pass:
         self._groups = [rows for own in pieces for rows in own]
         # With too few batches to keep every core busy, each one gets them all.
         self._workers = runner.threads if len(self._groups) >= 2 * runner.threads else 1
+        if runner.source.lengths is None and runner.batch_size() == 1:
+            model = with_shapes(model, runner.feeds(batches[0]))
         self._session = Session(model, threads=runner.threads // self._workers)
 
     def once(self) -> Iterator[Part]:

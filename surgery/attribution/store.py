@@ -1,4 +1,4 @@
-"""An array for all the samples that is filled in on disk, so that memory does not grow with them."""
+"""An array that is filled in on disk, so that memory does not grow with the samples."""
 
 import math
 import shutil

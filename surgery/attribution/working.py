@@ -18,6 +18,10 @@ from surgery.graph.upgrade import upgraded
 from surgery.runtime import tracing
 from surgery.runtime.session import Feeds
 
+WITHOUT_GRADIENTS = (
+    "These need no gradient: `surgery audit`, also with --edit, --overlay or --swap; "
+    "`surgery scan`; and `surgery discover`."
+)
 _IR = 8  # that came with that opset
 
 
@@ -85,8 +89,7 @@ class Working:
         except engine.NoRuleError as error:
             raise SurgeryError(
                 f"{self.model.path.name} cannot be differentiated: there is no gradient rule for "
-                f"{'; '.join(error.args)}. These need no gradient: `surgery explain --method "
-                "occlusion`, `surgery audit` and `surgery scan`."
+                f"{'; '.join(error.args)}. {WITHOUT_GRADIENTS}"
             ) from None
         for source in (own for own, grad in zip(sources, found, strict=True) if not grad):
             raise SurgeryError(f"The scores do not follow {source.name!r} smoothly, or not at all.")

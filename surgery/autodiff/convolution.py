@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from surgery.autodiff.builder import Builder, Value
 from surgery.autodiff.engine import Gradients, Node, rule
 
+_FEW = 8  # input channels: onnxruntime computes that many at once, needed or not
+
 
 @dataclass(frozen=True)
 class Window:
@@ -78,10 +80,9 @@ def spread(node: Node, grad: Value, weights: Value, axes: list[Window], groups: 
         if min(pads) >= 0:
             return _phase(grad, weights, axes, [0] * count, groups, pads)
 
-    if all((own.size, own.dilation) == (own.stride, 1) for own in axes) and groups == 1:
-        # Patches do not overlap, so one matrix gives all the phases.
-        matrix = op.Transpose(weights, perm=[*spatial, 0, 1])
-        phases = op.Conv(grad, op.Reshape(matrix, [-1, node.output.dims[1], *[1] * count]))
+    patches = all(own.size == own.stride for own in axes)
+    if (patches or x.dims[1] < _FEW) and groups == 1 and all(own.dilation == 1 for own in axes):
+        phases = _every_phase(grad, weights, axes, x.dims[1])
     else:
         every = list(itertools.product(*(range(own.stride) for own in axes)))
         met = (p for p in every if all(map(Window.taps, axes, p)))
@@ -101,6 +102,21 @@ def spread(node: Node, grad: Value, weights: Value, axes: list[Window], groups: 
     start = op.constant(before)
     end = op.lengths(x, spatial) + start - short * strides
     return op.Pad(padded, op.Concat([0, 0], -start, [0, 0], end, axis=0))
+
+
+def _every_phase(grad: Value, weights: Value, axes: list[Window], inputs: int) -> Value:
+    """In one convolution, with zeros for the taps that a phase lacks."""
+    op, count = grad.op, len(axes)
+    sizes = [own.reach // own.stride + 1 for own in axes]
+    spare = [size * own.stride - own.size for own, size in zip(axes, sizes, strict=True)]
+    apart = itertools.chain(*zip(sizes, (own.stride for own in axes), strict=True))
+    weights = op.Reshape(op.Pad(weights, [*[0] * (count + 4), *spare]), [inputs, -1, *apart])
+    taps = list(range(2, 2 + 2 * count, 2))
+    weights = op.Transpose(weights, perm=[*(axis + 1 for axis in taps), 0, 1, *taps])
+    weights = op.Reshape(weights, [inputs * math.prod(own.stride for own in axes), -1, *sizes])
+    for axis, size in enumerate(sizes, start=2):
+        weights = op.Gather(weights, list(range(size))[::-1], axis=axis)
+    return op.Conv(grad, weights, pads=[size - 1 for size in sizes] * 2)
 
 
 def _phase(

@@ -16,8 +16,11 @@ def _max_pool(op: Builder, node: Node, grad: Value) -> Gradients:
     x, y = node[0], node.output
     _, winners = op.again(node.proto, x, outputs=2)
     if op.comparing:
-        winners = op.Where(op.Greater(op.twin(y), y), op.twin(winners), winners)
-        run = op.Gather(op.Reshape(x - op.twin(x), [-1]), winners)
+        before, top = op.Reshape(op.twin(x), [-1]), op.twin(y)
+        # A plain baseline has windows of equal values, and then the sample's winner is one of its.
+        beaten = op.Greater(top - op.Abs(top) * 1e-5, op.Gather(before, winners))
+        winners = op.Where(op.And(beaten, op.Greater(top, y)), op.twin(winners), winners)
+        run = op.Gather(op.Reshape(x, [-1]) - before, winners)
         grad = grad * op.secant(y - op.twin(y), run, 1.0, y)
     return [scattered(grad, winners, x)]
 

@@ -32,7 +32,7 @@ def is_image_name(name: str) -> bool:
 class ImageInputs(Inputs):
     def __init__(self, model: Model, paths: Sequence[Path], preprocessing: Preprocessing) -> None:
         self._steps = preprocessing
-        self._paths = paths
+        self.paths = paths
         (self._port,) = signature.inputs(model)
         _, *rest = self._port.shape or ()
         self._channels_last = rest[2] in _CHANNEL_COUNTS and rest[0] not in _CHANNEL_COUNTS
@@ -51,7 +51,7 @@ class ImageInputs(Inputs):
     def marked(self, rows: np.ndarray, mark: Mark) -> "ImageInputs":
         """These images as they are, and then again with the mark."""
         other = copy.copy(self)
-        other._paths, other._mark = [self._paths[row] for row in rows.tolist()] * 2, mark
+        other.paths, other._mark = [self.paths[row] for row in rows.tolist()] * 2, mark
         other._cache, other._checksums = {}, np.zeros(2 * len(rows), np.uint32)
         return other
 
@@ -59,7 +59,7 @@ class ImageInputs(Inputs):
         return np.asarray(self._checksums[rows] != self._checksums[others])
 
     def _mark_of(self, row: int) -> Mark | None:
-        return self._mark if row >= len(self._paths) // 2 else None
+        return self._mark if row >= len(self.paths) // 2 else None
 
     def _choose_size(self, height: int | str, width: int | str) -> Size:
         asked = self._steps.size
@@ -74,7 +74,7 @@ class ImageInputs(Inputs):
             return asked or (640, 640)  # Ultralytics' default
         if asked or self._steps.crop_share:
             return asked or (224, 224)  # ImageNet's crop
-        sizes = {decode(path).size[::-1] for path in self._paths}
+        sizes = {decode(path).size[::-1] for path in self.paths}
         if len(sizes) > 1:
             raise SurgeryError(
                 "The model does not fix a height and width, and the images differ in size. "
@@ -96,7 +96,7 @@ class ImageInputs(Inputs):
 
     @property
     def nbytes(self) -> int:
-        return min(_CACHE_BYTES, len(self._paths) * self._sample_bytes)
+        return min(_CACHE_BYTES, len(self.paths) * self._sample_bytes)
 
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         pixels = np.stack([self._pixels(row) for row in rows.tolist()])
@@ -111,7 +111,7 @@ class ImageInputs(Inputs):
         return {"image": self._steps.to_json()}
 
     def fingerprint(self, row: int) -> bytes:
-        with explained("read the image", self._paths[row]), self._paths[row].open("rb") as file:
+        with explained("read the image", self.paths[row]), self.paths[row].open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest() + b"marked" * bool(
                 self._mark_of(row)
             )
@@ -119,7 +119,7 @@ class ImageInputs(Inputs):
     def _pixels(self, row: int) -> np.ndarray:
         pixels = self._cache.get(row)
         if pixels is None:
-            image, mark = decode(self._paths[row]), self._mark_of(row)
+            image, mark = decode(self.paths[row]), self._mark_of(row)
             image = (mark.on(image) if mark else image).convert(
                 "L" if self._channels == 1 else "RGB"
             )

@@ -1,5 +1,7 @@
 """Turn a table, two folders or a file of arrays into samples for a model."""
 
+import itertools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +42,8 @@ def read_samples(
 ) -> Samples:
     """Read a table of image paths, text or features, or an .npz with an array for each input.
 
+    Samples that need no labels can also be a folder of images, or one image.
+
     A concept is a column's name, or a definition such as "Older=age>=62". `preprocess` is a preset
     or the path of a preprocessor_config.json. `features` names the columns that go into the model,
     `label` the one with the true classes, and `pair` the one with each edited row's original.
@@ -51,6 +55,12 @@ def read_samples(
         _refuse("arrays", preprocess=preprocess, tokenizer=tokenizer, features=features)
         samples = read_arrays(model, path, concepts, label, pair)
         return _with_every_concept(samples, label, pair) if every_concept else samples
+
+    if path.is_dir() or is_image_name(path.name):
+        if concepts or every_concept or label or pair:
+            raise SurgeryError(f"{path} is no table, so it has no concepts, labels or pairs.")
+        _refuse("images", tokenizer=tokenizer, features=features)
+        return _from_images(model, _images_of(path) if path.is_dir() else [path], {}, preprocess)
 
     table = read_table(path)
     labels = dict(read_concept(table, concept) for concept in concepts)
@@ -115,22 +125,42 @@ def _with_every_concept(samples: Samples, *others: str | None) -> Samples:
 
 def read_folders(
     model: Model,
-    present: PathLike,
+    present: PathLike | Sequence[PathLike],
     absent: PathLike,
-    concept: str,
+    concept: str | Sequence[str],
     *,
     preprocess: Preprocess = None,
 ) -> Samples:
-    """Read the images where a concept is present and absent from two folders and those inside."""
+    """Read the images where a concept is present and absent from two folders and those inside.
+
+    Several concepts each have their own `present`, and share `absent`.
+    """
+    names = [concept] if isinstance(concept, str) else list(concept)
+    folders = [present] if isinstance(present, str | os.PathLike) else list(present)
+    if len(set(names)) != len(folders) or len(names) != len(folders):
+        raise SurgeryError("Each folder where a concept is present needs a name of its own.")
+    groups = [_images_of(Path(folder)) for folder in (*folders, absent)]
+    places = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+    labels = {
+        name: np.select([places == own, places == len(names)], [PRESENT, ABSENT]).astype(np.int8)
+        for own, name in enumerate(names)
+    }
+    return _from_images(model, list(itertools.chain(*groups)), labels, preprocess)
+
+
+def _from_images(
+    model: Model, paths: list[Path], labels: dict[str, np.ndarray], preprocess: Preprocess
+) -> Samples:
     if not takes_images(signature.inputs(model)):
         raise _unfit(model, "one batch of images")
-    having, lacking = _images_in(Path(present)), _images_in(Path(absent))
-    if not having or not lacking:
-        raise SurgeryError(f"There are no image files in {absent if having else present}.")
-    labels = np.repeat(np.array([PRESENT, ABSENT], np.int8), [len(having), len(lacking)])
-    paths = having + lacking
     inputs = ImageInputs(model, paths, choose_preprocessing(preprocess, model))
-    return Samples(inputs, [str(path) for path in paths], {concept: labels}, tuple(paths))
+    return Samples(inputs, [str(path) for path in paths], labels, tuple(paths))
+
+
+def _images_of(folder: Path) -> list[Path]:
+    if not (images := _images_in(folder)):
+        raise SurgeryError(f"There are no image files in {folder}.")
+    return images
 
 
 def _refuse(kind: str, **options: object) -> None:

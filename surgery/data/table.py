@@ -12,7 +12,9 @@ from pathlib import Path
 from surgery.errors import SurgeryError, listed, unknown
 from surgery.files import explained, read_text
 
-_FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@\t\r]")  # a plain signed number is harmless
+_FORMULA = re.compile(
+    r"(?![+-]?[\d.]+([eE][+-]?\d+)?$)[=+\-@\t\r]"
+)  # a plain signed number is harmless
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 200  # enough to tell the separator
 
@@ -109,8 +111,14 @@ def _rows(text: str, separator: str, *, strict: bool = True) -> list[tuple[int, 
     """The rows that are not blank, each with its line number."""
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    stripped = ((reader.line_num, list(map(_unguarded, cells))) for cells in reader)
     return [(line, cells) for line, cells in stripped if any(cells)]
+
+
+def _unguarded(cell: str) -> str:
+    """Without the apostrophe that `write_table` puts before a formula."""
+    cell = cell.strip()
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell[1:]) else cell
 
 
 def _width(rows: list[tuple[int, list[str]]]) -> int:

@@ -63,6 +63,17 @@ def with_constants(model: Model, values: Mapping[str, np.ndarray]) -> Model:
     return model.edited(proto)
 
 
+def with_shapes(model: Model, feeds: Mapping[str, np.ndarray]) -> Model:
+    """Declare these inputs to have just those shapes, so that more can be worked out in advance."""
+    proto = model.copy_proto()
+    for value in (value for value in proto.graph.input if value.name in feeds):
+        own = feeds[value.name]
+        value.CopyFrom(
+            helper.make_tensor_value_info(value.name, element_type(own.dtype), own.shape)
+        )
+    return model.edited(proto)
+
+
 def crossing(model: Model, sites: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """The tensors to keep so that only what `sites` can change has to run again for `wanted`."""
     graph = model.proto.graph

@@ -26,7 +26,7 @@ from surgery.runtime.workers import Progress
 def hidden_tensors(model: Model, named: Sequence[str]) -> list[str]:
     names = choose_sites(model, [named] if isinstance(named, str) else named)
     if not names:
-        raise _no_neurons(model)
+        raise no_neurons(model)
     return names
 
 
@@ -73,7 +73,7 @@ def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list
                 "`surgery inspect` lists the sites."
             )
     if sites.keys().isdisjoint(names):
-        raise _no_neurons(runner.model)
+        raise no_neurons(runner.model)
     return [sites[name] for name in names if name in sites]
 
 
@@ -123,7 +123,7 @@ def check_finite(scores: np.ndarray, samples: Samples) -> None:
         )
 
 
-def _no_neurons(model: Model) -> SurgeryError:
+def no_neurons(model: Model) -> SurgeryError:
     for node in model.proto.graph.node:
         if sum(map(multiplies, all_nodes([node]))) > 1:
             return SurgeryError(

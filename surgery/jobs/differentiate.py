@@ -8,7 +8,7 @@ import numpy as np
 from surgery.attribution.answer import answered
 from surgery.attribution.graphs import PREDICTED
 from surgery.attribution.origins import Origin, float_origins, laid_out
-from surgery.attribution.working import Working, flattened
+from surgery.attribution.working import WITHOUT_GRADIENTS, Working, flattened
 from surgery.autodiff.builder import Value
 from surgery.concepts.readout import Readout
 from surgery.concepts.scoring import Scoring, column_of
@@ -42,7 +42,7 @@ class Ready:
         if not (sites or self.inputs):
             raise SurgeryError(
                 f"No input of {self.model.path.name} reaches its scores as floats, so there is no "
-                "gradient. `surgery explain --method occlusion` needs none."
+                f"gradient. {WITHOUT_GRADIENTS}"
             )
         return laid_out(self.runner, {own.name: own.name for own in sites} or self.inputs)
 
@@ -79,7 +79,7 @@ def get_ready(
     *,
     deployed: bool = False,
 ) -> Ready:
-    """If the result is to be `deployed`, it keeps its weights and takes any size that it declares."""
+    """A `deployed` result keeps its weights, and takes any size that the model declares."""
     asked = scoring or Scoring()
     if asked.cutoff is not None:
         raise SurgeryError("A score is explained, and not a decision. Leave out --cutoff.")

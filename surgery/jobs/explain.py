@@ -74,9 +74,9 @@ def explain(
 ) -> Attribution:
     """Share out the score of `scoring.target`, or of each sample's predicted class.
 
-    `baseline` is a number, or samples: their mean or, for as many arrays, each one's own. By default
-    it is zero, and for a table the mean row. `site` is Grad-CAM's layer, and for the other methods a
-    hidden tensor to explain in place of the inputs.
+    `baseline` is a number, or samples: their mean or, for as many arrays, each one's own. The
+    default is zero, and for a table the mean row. `site` is Grad-CAM's layer, and for the other
+    methods a hidden tensor to explain in place of the inputs.
     """
     if steps is not None and (
         method != "integrated-gradients" or not 0 < steps <= quadrature.MAX_STEPS

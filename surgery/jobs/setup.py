@@ -75,7 +75,7 @@ def open_bench(
     runner, frontiers = start_scanning(original, samples, names, tensors, memory, progress)
     usable = laid_out(runner, names, sites)
     runner, readout = choose_readout(runner, found, scoring, samples.inputs.vocabulary())
-    candidates = usable if sites else _head(usable)
+    candidates = usable if sites else head(usable)
     if readout.kind == "next-token":
         candidates = [LastToken(**vars(own)) if _has_tokens(own) else own for own in candidates]
         runner = functools.reduce(Runner.with_site, candidates, runner)
@@ -156,7 +156,7 @@ def _collect(runner: Runner, names: Sequence[str], rows: np.ndarray) -> dict[str
     return runner.collect_each(names, rows, "Running the model")
 
 
-def _head(sites: list[Site]) -> list[Site]:
+def head(sites: list[Site]) -> list[Site]:
     """The dense layers at the end and the pooled features before them; else the last site.
 
     There a trial is cheap, and so is an idle switch.

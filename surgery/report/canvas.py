@@ -113,4 +113,4 @@ def _find_fonts(text: Text) -> None:
         if not missing:
             break
     text.set_text(text.get_text().translate({code: escaped(chr(code)) for code in missing}))
-    text.set_fontfamily([_FONT, *families])
+    text.set_fontfamily([*text.get_fontfamily(), *families])

@@ -1,18 +1,32 @@
 """Which charts each result has. A picture and a page show the same ones."""
 
+import itertools
 from functools import singledispatch
 
 from surgery.concepts.evidence import Effect
 from surgery.concepts.relations import Relations
 from surgery.jobs.audit import Audit
+from surgery.jobs.discover import Discovery
 from surgery.jobs.evaluate import Evaluation
+from surgery.jobs.explain import Attribution
 from surgery.jobs.inject import Injection
 from surgery.jobs.scan import Scan
 from surgery.jobs.sweep import Sweep
+from surgery.jobs.tcav import Tcav
 from surgery.report.canvas import Chart
-from surgery.report.effect_plots import Bar, effects_chart, relations_chart, success_chart
+from surgery.report.effect_plots import (
+    Bar,
+    effects_chart,
+    influence_chart,
+    relations_chart,
+    success_chart,
+)
 from surgery.report.neuron_plots import depth_chart, steps_chart
+from surgery.report.sample_plots import bars_chart, examples_chart, heat_chart, words_chart
+from surgery.report.sentences import explained_text
 from surgery.results import Result
+
+SAMPLES, EXAMPLES = 12, 6  # that are drawn: of an attribution, and for each proposed concept
 
 
 @singledispatch
@@ -54,6 +68,37 @@ def _sweep(result: Sweep) -> list[Chart]:
 @charts.register
 def _relations(result: Relations) -> list[Chart]:
     return [relations_chart(result)] if result.tested else []
+
+
+@charts.register
+def _attribution(result: Attribution) -> list[Chart]:
+    found = []
+    for row in range(0 if result.at_site else min(len(result.samples), SAMPLES)):
+        title, look = explained_text(result, row), result.samples.inputs.look(row)
+        maps = [own[row] for own in result.values.values() if own.ndim == 4]
+        if look.picture is not None and maps:
+            found.append(heat_chart(title, look.picture, maps[0]))
+        elif features := result.features(row):
+            named = [
+                (f"{name} = {look.cells[name]}" if name in look.cells else name, value)
+                for name, value in features
+            ]
+            found.append(words_chart(title, features) if look.texts else bars_chart(title, named))
+    return found
+
+
+@charts.register
+def _tcav(result: Tcav) -> list[Chart]:
+    by_site = itertools.groupby(result.influences, lambda own: own.site)
+    return [influence_chart(f"{result.target}, at {site}", list(own)) for site, own in by_site]
+
+
+@charts.register
+def _discovery(result: Discovery) -> list[Chart]:
+    return [
+        examples_chart(name, list(map(result.samples.inputs.look, own.strongest(EXAMPLES))))
+        for name, own in result.concepts.items()
+    ]
 
 
 def _bar(name: str, effect: Effect) -> Bar:

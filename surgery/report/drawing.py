@@ -6,6 +6,7 @@ from pathlib import Path
 from surgery.concepts.answer import Gate
 from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output, staged
+from surgery.jobs.audit import Audit
 from surgery.report.canvas import png
 from surgery.report.charts import charts
 from surgery.report.page import page
@@ -27,6 +28,8 @@ def draw(
     """
     path = Path(path)
     check_drawing(path, result.files)
+    if not (samples or isinstance(result, Audit)):
+        raise SurgeryError("Only an audit's report can be written without samples.")
     with staged(path) as draft:
         if path.suffix.lower() == ".html":
             draft.write_bytes(page(result, samples, command, gate).encode())

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from surgery.attribution.vectors import Influence
 from surgery.concepts.evidence import Mean
 from surgery.concepts.expected import Success
 from surgery.concepts.relations import Relations
@@ -54,6 +55,24 @@ def success_chart(successes: Mapping[str, Success]) -> Chart:
 
     summary = " ".join(f"{name}: {succeeded(own)}." for name, own in successes.items())
     return _list_chart("Success", summary, paint, len(successes))
+
+
+def influence_chart(title: str, influences: Sequence[Influence]) -> Chart:
+    rows = [(own.concept, own.scores, own.significant) for own in influences]
+    rows.append(("(random)", influences[0].random_scores, False))
+
+    def paint(axes: Axes) -> None:
+        for place, (_, scores, significant) in enumerate(rows):
+            # A half is no influence, so the bars start there.
+            colour = diverging(0.7).to_rgba(scores.mean() - 0.5) if significant else "#d1d5db"
+            axes.barh(-place, scores.mean() - 0.5, 0.36, left=0.5, color=colour)
+            axes.plot(scores, np.full(len(scores), -place), ".", color=INK, markersize=3, alpha=0.5)
+        _rows(axes, [(name, "significant" * own) for name, _, own in rows], (-0.02, 1.02))
+        axes.set_xticks((0, 0.5, 1))
+        axes.set_xlabel("share of samples whose score rises")
+
+    summary = " ".join(f"{name}: {scores.mean():.2f}." for name, scores, _ in rows)
+    return _list_chart(title, summary, paint, len(rows))
 
 
 def relations_chart(relations: Relations) -> Chart:

@@ -22,8 +22,9 @@ from surgery.concepts.answer import Gate
 from surgery.concepts.panel import MAX_SETTINGS, Panel
 from surgery.report import figures, sentences
 from surgery.report.canvas import Chart, svg
-from surgery.report.charts import charts
+from surgery.report.charts import EXAMPLES, SAMPLES, charts
 from surgery.report.neuron_plots import density_chart, depth_chart, steps_chart
+from surgery.report.sample_plots import shades
 from surgery.report.text import printable, shortened
 from surgery.results import Result
 
@@ -55,7 +56,7 @@ def _without_folders(word: str) -> str:
 
 
 def fragment(result: Result) -> str:
-    """For a notebook: no script, no samples, and nothing that takes another run of the model."""
+    """For a notebook: no script, and nothing that takes another run of the model."""
     return _render("fragment.html", result, whole=False, gate=None)
 
 
@@ -92,6 +93,9 @@ def _templates() -> jinja2.Environment:
         "depth_chart": depth_chart,
         "density_chart": density_chart,
         "steps_chart": steps_chart,
+        "shades": shades,
+        "shown_samples": SAMPLES,
+        "shown_examples": EXAMPLES,
         "max_settings": MAX_SETTINGS,
         "version": metadata.version("onnx-surgery"),
     }
