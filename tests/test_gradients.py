@@ -129,6 +129,14 @@ case("CumSum<exclusive=1, reverse=1>(x, a)", x=(2, 5), a=-1)
 for name, opset in itertools.product(("Softmax", "LogSoftmax"), (11, 18)):
     case(f"{name}<axis=1>(x)", opset, x=(2, 3, 4))
 case("m = Add(x, k)\ny = Softmax(m)", x=(2, 4), k=[0, 0, -np.inf, 0])
+for ending in ("Identity(f)", "Add(f, m)"):  # only the first can be narrowed to one token
+    body = """a = MatMul(x, w)
+        b = Tanh(a)
+        c = Add(b, x)
+        d = LayerNormalization(c, s)
+        f = Gather<axis=1>(d, i)
+        m = ReduceMean<keepdims=0>(b, one)"""
+    case(f"{body}\ny = {ending}", x=(2, 3, 4), w=normal(4, 4), s=normal(4), i=0, one=[1])
 
 scales = {"s": normal(4), "b": normal(1, 4)[0]}
 case("BatchNormalization(x, s, b, b, v)", x=(2, 4, 3), v=1 + normal(4) ** 2, **scales)

@@ -34,11 +34,11 @@ def default_map(model: Model, sites: list[Site]) -> Site:
     attention = (n for n in graph.node if n.op_type == "MatMul" and variable.issuperset(n.input))
     mixed = walk.upstream(graph, (node.output[0] for node in attention))
     maps = [own for own in spread if len(own.shape) == 4]
-    found = maps or [own for own in spread if own.name in mixed] or spread
+    found = maps or [own for own in spread if own.name in mixed or not mixed]
     if not found:
         raise SurgeryError(
-            f"Grad-CAM needs a layer with maps or tokens, and {model.path.name} has none. "
-            "Try --method integrated-gradients."
+            f"Grad-CAM needs a layer with maps or tokens, and found none in {model.path.name}. "
+            "Name one with --site, or try --method integrated-gradients."
         )
     return found[-1]
 

@@ -55,7 +55,8 @@ class Pass:
         pieces = (np.array_split(rows, min(steps, len(rows))) for rows in batches)
         self._groups = [rows for own in pieces for rows in own]
         # With too few batches to keep every core busy, each one gets them all.
-        self._workers = runner.threads if len(self._groups) >= 2 * runner.threads else 1
+        even = len(self._groups) % runner.threads == 0 or len(self._groups) > 3 * runner.threads
+        self._workers = runner.threads if even else 1
         if runner.source.lengths is None and runner.batch_size() == 1:
             model = with_shapes(model, runner.feeds(batches[0]))
         self._session = Session(model, threads=runner.threads // self._workers)

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from surgery.autodiff import engine
 from surgery.autodiff.builder import OPSET, Builder, Value
+from surgery.autodiff.narrowing import to_first_token
 from surgery.errors import SurgeryError
 from surgery.graph import walk
 from surgery.graph.model import Model
@@ -75,6 +76,8 @@ class Working:
         touched = itertools.chain(*((*node.input, *node.output) for node in steps))
         found = tracing.trace(model, types, {*sources, end, *also, *touched}, runs, free=free)
         proto = model.copy_proto()
+        found = to_first_token(proto.graph, found, [*sources, end, *also])
+        steps, _ = engine.path(proto.graph.node, sources, [end])
         return cls(model.edited(proto), Builder(proto.graph, found), steps)
 
     def gradients(
@@ -97,7 +100,5 @@ class Working:
 
     def finished(self, outputs: Sequence[Value]) -> Model:
         self.op.finish(outputs)
-        ordered = walk.in_order(self.op.graph)  # nodes that were there may now read new ones
-        del self.op.graph.node[:]
-        self.op.graph.node.extend(ordered)
+        walk.put_in_order(self.op.graph)  # nodes that were there may now read new ones
         return self.model

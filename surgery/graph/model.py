@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from surgery.errors import SurgeryError, listed
 from surgery.files import PathLike, Scratch, check_output, explained, read_json, staged
 from surgery.graph import external
-from surgery.graph.walk import in_order
+from surgery.graph.walk import put_in_order
 
 _HEAVY = 32e6  # bytes
 _EXPORTED = ("config.json", "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json")
@@ -112,10 +112,7 @@ def load(path: PathLike) -> Model:
     if not (proto.graph.output and proto.opset_import):
         raise SurgeryError(f"{path} {_not_a_model(content)}")
     external.data_files(proto, path)
-    ordered = in_order(proto.graph)
-    if ordered != list(proto.graph.node):
-        del proto.graph.node[:]
-        proto.graph.node.extend(ordered)
+    put_in_order(proto.graph)
     return Model(proto, path, hashlib.sha256(content).hexdigest(), len(content))
 
 

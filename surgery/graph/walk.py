@@ -77,8 +77,14 @@ def upstream(
     return needed
 
 
-def in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """The nodes, each after those it reads. Some exporters write them in another order."""
+def put_in_order(graph: onnx.GraphProto) -> None:
+    """Each node after those it reads. Some exporters write them in another order."""
+    if (ordered := _in_order(graph)) != list(graph.node):
+        del graph.node[:]
+        graph.node.extend(ordered)
+
+
+def _in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     made_here = producers(graph).keys()
     ready: set[str] = set()
     ordered, waiting = [], list(graph.node)

@@ -148,7 +148,8 @@ def explaining(
 ) -> Explaining:
     layer = None
     if method.endswith("grad-cam"):
-        layer = by_channel(ready.model, default_map(ready.model, ready.sites))
+        layer = ready.sites[0] if site else default_map(ready.model, ready.sites)
+        layer = by_channel(ready.model, layer)
     origins = ready.origins(ready.sites if site and not layer else ())
     sources = [own.site.name for own in origins if method != "grad-cam"]
     sources += [layer.name] if layer else []
