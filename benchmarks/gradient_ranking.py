@@ -53,9 +53,7 @@ def measure(
                 model, samples, out, sites=[site], method=method, seed=seed
             ).concepts.values()
     responses = [side for own in findings for side in (own.present, own.absent)]
-    print(
-        f"{site}, by {'gradient' if by_gradient else 'overlap'}: {[own.verdict for own in findings]}"
-    )
+    print(site, "by gradient" if by_gradient else "by overlap", [own.verdict for own in findings])
     report(
         "  decisions changed where wanted",
         np.mean([r.flipped.share if r else 0 for r in responses]),

@@ -6,6 +6,7 @@ FOLDER keeps the exported models. Our time is a whole `explain`, with decoding a
 backward graph. Captum gets decoded samples, the classes, frozen weights and its best batch size.
 """
 
+import copy
 import sys
 import tempfile
 import warnings
@@ -79,6 +80,20 @@ def agreement(pair: Pair, method: str, peer: Peer) -> None:
         report(f"  {method}: relative difference, worst", max(errors), most=bound)
 
 
+def rounding(pair: Pair) -> None:
+    """A ReLU at nearly 0 falls either way, so rounding alone moves a gradient by this much."""
+    exact, errors = copy.deepcopy(pair.network).double(), []
+    for batch in pair.batches(pair.samples(5), 1):
+        target = pair.network(batch.x).argmax(dim=1)
+        single, double = (
+            attr.Saliency(network).attribute(x, target, abs=False).numpy()
+            for network, x in ((pair.network, batch.x), (exact, batch.x.detach().double()))
+        )
+        errors.append(difference(single, double))
+    report("  PyTorch's gradient in float32 against float64, median", np.median(errors))
+    report("  and worst", max(errors))
+
+
 def speed(pair: Pair, method: str, peer: Peer) -> float:
     stepping = method == "integrated-gradients"
     samples = pair.samples(COUNTS[pair.name][stepping], skip=2)
@@ -144,6 +159,8 @@ def main() -> None:
     for name in sys.argv[2:] or (*TIMM, *HUB):
         print(name)
         pair = Pair(name, folder)
+        if name in TIMM:
+            rounding(pair)
         for method, peer in peers(pair.network, pair.layer, name in TIMM).items():
             agreement(pair, method, peer)
             ratios.append(speed(pair, method, peer))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from surgery import trains
@@ -19,8 +18,8 @@ from surgery.errors import SurgeryError
 from surgery.files import PathLike, explained, staged
 from surgery.graph.model import Model, load
 from surgery.jobs.audit import audit
+from surgery.jobs.evaluate import evaluate
 from surgery.jobs.inject import Injection, inject
-from surgery.jobs.run import run
 from surgery.report.drawing import draw
 from surgery.results import Result
 from surgery.runtime.workers import Progress, in_parallel, silent
@@ -76,7 +75,7 @@ def demo(folder: PathLike, *, seed: int = 0, progress: Progress = silent) -> Dem
         progress("Drawing trains", 1)
         samples = read_samples(model, draft.with_name(TABLE), CONCEPTS, preprocess="unit")
         injection = inject(model, samples, draft, rules=rules, seed=seed, progress=progress)
-        agreement = _try_out(load(draft), injection, trains.generate(FRESH_SAMPLES, 2 * seed + 1))
+        agreement = _try_out(load(draft), rules, trains.generate(FRESH_SAMPLES, 2 * seed + 1))
         result = audit(model, samples, rules=rules, seed=seed, progress=progress)
         draw(result, draft.with_name(REPORT), command=_audit_command(seed))
     return Demo(folder, replace(injection, path=folder / SWITCHED), agreement)
@@ -102,12 +101,8 @@ def _write_samples(drawn: trains.Trains, table: Path) -> None:
     write_table(table, ["image", *drawn.labels], zip(names, *columns, strict=True))
 
 
-def _try_out(switched: Model, injection: Injection, fresh: trains.Trains) -> dict[str, float]:
-    samples = from_arrays(switched, {"image": fresh.inputs()})
-
-    def right(concept: str, state: bool) -> np.ndarray:
-        predicted = run(switched, samples, {concept: state}).predicted
-        return np.asarray(predicted == fresh.expected(concept, state))
-
-    written = (name for name, finding in injection.concepts.items() if finding.switch)
-    return {name: float(np.mean([right(name, True), right(name, False)])) for name in written}
+def _try_out(switched: Model, rules: Rules, fresh: trains.Trains) -> dict[str, float]:
+    samples = from_arrays(switched, {"image": fresh.inputs()}, fresh.labels)
+    found = evaluate(switched, samples, rules=rules).switches
+    sets = {name: own.success.sets for name, own in found.items() if own.success}
+    return {n: sum(s.count for s in own) / sum(s.total for s in own) for n, own in sets.items()}

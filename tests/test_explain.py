@@ -273,6 +273,7 @@ def test_a_baked_switch_is_part_of_what_is_explained(tmp_path):
         ("--target 9", "no class '9'"),
         ("--site hiden", "Nearest: 'hidden'"),
         ("--scores embedding", "no class to explain"),
+        ("--memory 100MB", "Give --memory"),
         ("-o s.npz", "one of the inputs"),
         ("-o x.jpg", ".npz, .html or .png"),
         ("--export m.onnx", "one of the inputs"),
@@ -324,3 +325,43 @@ def test_memory_grows_with_neither_the_samples_nor_the_steps():
 
     assert peak(1600, "gradient") < 1.5 * peak(400, "gradient")
     assert peak(1, "integrated-gradients", 1000) < 1.5 * peak(1, "integrated-gradients", 100)
+
+
+def test_a_recurrent_layers_lengths_are_not_taken_for_features():
+    text = """g (float[N, T, 3] x, int32[N] lengths) => (float[N, 4] y) {
+        steps = Transpose<perm = [1, 0, 2]>(x)
+        every, last = GRU<hidden_size = 5>(steps, w, r, , lengths)
+        state = Squeeze(last, zero)
+        y = MatMul(state, v)
+    }"""
+    weights = {"w": RNG.normal(size=(1, 15, 3)), "r": RNG.normal(size=(1, 15, 5)), "v": V}
+    model, lengths = build(Path("m.onnx"), text, zero=[0], **weights), np.array([6, 2, 4])
+    samples = surgery.from_arrays(model, {"x": RNG.normal(size=(3, 6, 3)), "lengths": lengths})
+    result = surgery.explain(model, samples, "deeplift")
+    assert list(result.values) == ["x"] and np.abs(result.gaps).max() < 1e-4
+    assert np.array_equal(result.values["x"].any(axis=2).sum(axis=1), lengths)
+
+
+def test_an_exported_file_keeps_the_metadata():
+    proto = network()[0].proto
+    proto.metadata_props.add(key="names", value="{0: 'a', 1: 'b', 2: 'c', 3: 'd'}")
+    onnx.save(proto, "m.onnx")
+    model = surgery.load("m.onnx")
+    samples = surgery.from_arrays(model, {"x": X})
+    surgery.export_explainer(model, samples, "e.onnx", scoring=Scoring(target="c"))
+    assert surgery.load("e.onnx").metadata == model.metadata
+
+
+@pytest.mark.parametrize(("shape", "flip"), [("N, 6, 9", "0, 1, 2"), ("N, 9, 6", "0, 2, 1")])
+def test_a_detector_is_explained_by_its_most_confident_box(shape, flip):
+    text = f"""g (float[N, 6, 9] x) => (float[{shape}] boxes) {{
+        squashed = Sigmoid(x)
+        twice = Mul(squashed, squashed)
+        boxes = Transpose<perm = [{flip}]>(twice)
+    }}"""
+    model, x = build(Path("m.onnx"), text), RNG.normal(size=(3, 6, 9))
+    scoring = Scoring(kind="detector", classes=["cat", "dog"], target="dog")
+    result = surgery.explain(
+        model, surgery.from_arrays(model, {"x": x}), "gradient", scoring=scoring
+    )
+    assert np.argwhere(result.values["x"]).tolist() == [[n, 5, x[n, 5].argmax()] for n in range(3)]

@@ -153,7 +153,7 @@ def test_a_probe_switch_in_the_panel_gives_the_switched_files_values(tmp_path):
         )
 
 
-@pytest.mark.parametrize("most", [2**18, 50])
+@pytest.mark.parametrize("most", [2**17, 50])
 def test_depth_finds_the_layer_that_forms_a_concept(tmp_path, monkeypatch, most):
     """No single feature says whether two of them have the same sign. Their product does."""
     monkeypatch.setattr(depth, "_MAX_NEURONS", most)

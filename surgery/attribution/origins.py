@@ -10,7 +10,7 @@ from surgery.autodiff import engine
 from surgery.autodiff.builder import Value
 from surgery.data.text import token_role
 from surgery.errors import SurgeryError
-from surgery.graph import signature
+from surgery.graph import signature, walk
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.runtime.runner import Runner
@@ -18,18 +18,19 @@ from surgery.runtime.runner import Runner
 
 def float_origins(model: Model, types: Mapping[str, np.dtype], end: str) -> dict[str, str]:
     """For each such tensor, its input: itself, or the ids or category that it is looked up by."""
-    nodes, found = model.proto.graph.node, dict[str, str]()
+    graph, found = model.proto.graph, dict[str, str]()
+    data = {name for name in walk.variable(graph) if _is_float(types, name)}
     for port in signature.inputs(model):
         if token_role(port.name) not in (None, "ids"):
             continue
-        steps, live = engine.path(nodes, [port.name], [end])
+        steps, live = engine.path(graph.node, [port.name], [end])
         coded = {port.name} & live
         for node in steps:
-            if any(
-                not _is_float(types, name) for name in coded.intersection(engine.followed(node))
-            ):
+            # Lengths or indexes that only steer a node with other data are no features.
+            read = set(engine.followed(node))
+            if read & coded and not read & data:
                 coded |= live.intersection(node.output)
-        found |= {name: port.name for name in sorted(coded) if _is_float(types, name)}
+        found |= dict.fromkeys(sorted(coded & data), port.name)
     return found
 
 

@@ -40,13 +40,17 @@ def per_sample(layout: Site, tensor: np.ndarray, count: int) -> np.ndarray:
 
 
 class Pass:
-    """`model` gives a tensor for each layout, then the classes, scores and baseline's scores."""
+    """`model` gives a tensor for each layout, then the classes, scores and baseline's scores.
+
+    There is `room` in memory for so many batches at once.
+    """
 
     def __init__(
         self,
         runner: Runner,
         model: Model,
         layouts: Sequence[Site],
+        room: int,
         paired: Samples | None = None,
         steps: int = 1,
     ) -> None:
@@ -56,7 +60,7 @@ class Pass:
         self._groups = [rows for own in pieces for rows in own]
         # With too few batches to keep every core busy, each one gets them all.
         even = len(self._groups) % runner.threads == 0 or len(self._groups) > 3 * runner.threads
-        self._workers = runner.threads if even else 1
+        self._workers = runner.threads if even and room >= runner.threads else 1
         if runner.source.lengths is None and runner.batch_size() == 1:
             model = with_shapes(model, runner.feeds(batches[0]))
         self._session = Session(model, threads=runner.threads // self._workers)

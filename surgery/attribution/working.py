@@ -1,6 +1,7 @@
 """A model made ready to be differentiated."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -79,6 +80,13 @@ class Working:
         found = to_first_token(proto.graph, found, [*sources, end, *also])
         steps, _ = engine.path(proto.graph.node, sources, [end])
         return cls(model.edited(proto), Builder(proto.graph, found), steps)
+
+    @property
+    def traced_bytes(self) -> int:
+        """Of the tensors on the path, in the run that was traced. The way back keeps them."""
+        dims = self.op.trace.dims
+        held = sum(math.prod(dims.get(name, ())) for node in self.steps for name in node.output)
+        return 4 * held
 
     def gradients(
         self,

@@ -11,7 +11,7 @@ from surgery.concepts.strata import SIDES
 from surgery.runtime.workers import in_parallel
 
 _PER_SIDE = 100  # samples: luck then gives a layer of thousands of neurons about 0.25
-_MAX_NEURONS, _MAX_VALUES = 2**18, 1e8  # that are read, and that many for all the samples
+_MAX_NEURONS, _MAX_VALUES = 2**17, 1e8  # that are read, and that many for all the samples
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,9 +63,17 @@ def stored_form(readout: Readout) -> dict[str, Any]:
 
 
 def choose_readout(
-    runner: Runner, found: Scores, scoring: Scoring, vocabulary: Sequence[str] = ()
+    runner: Runner,
+    found: Scores,
+    scoring: Scoring,
+    vocabulary: Sequence[str] = (),
+    *,
+    deciding: bool = True,
 ) -> tuple[Runner, Readout]:
-    """Gives the runner back able to gather the scores into one row for each sample."""
+    """Gives the runner back able to gather the scores into one row for each sample.
+
+    A job that is not `deciding` may ask about either side of one sigmoid.
+    """
     site = runner.survey.sites.get(found.tensor)
     if site is None:
         raise SurgeryError(
@@ -91,7 +99,7 @@ def choose_readout(
     columns = tuple(declared if len(declared) == count else map(str, range(count)))
     squashed = kind == "detector" or (kind == "probabilities" and not found.squash)
     readout = Readout(found.output, found.tensor, kind, source, columns, squashed)
-    return runner.with_site(site), _aimed(readout, scoring)
+    return runner.with_site(site), _aimed(readout, scoring, deciding)
 
 
 def _infer(runner: Runner, found: Scores, site: Site) -> tuple[Kind, str]:
@@ -155,16 +163,16 @@ def _gathered(site: Site, kind: Kind, classes: int, model: Model) -> Site:
     raise SurgeryError(f"The shape of the output {site.name!r} does not fit the kind {kind}.")
 
 
-def _aimed(readout: Readout, scoring: Scoring) -> Readout:
+def _aimed(readout: Readout, scoring: Scoring, deciding: bool) -> Readout:
     """Add the target and the cutoff."""
     kind, columns, cutoff = readout.kind, readout.columns, scoring.cutoff
-    target = None if scoring.target is None else column_of(scoring.target, columns)
+    target = None if scoring.target is None else _column(scoring.target, columns)
     if kind == "embedding" and (target, cutoff) != (None, None):
         raise SurgeryError("An embedding has no classes, so --target and --cutoff do not apply.")
     if cutoff is not None and not (np.isfinite(cutoff) if kind == "regression" else 0 < cutoff < 1):
         wanted = "a number" if kind == "regression" else "a probability, between 0 and 1"
         raise SurgeryError(f"The cutoff must be {wanted}, not {cutoff:g}.")
-    if kind == "sigmoid":
+    if kind == "sigmoid" and deciding:
         if target == 0:
             raise SurgeryError(f"One sigmoid is about {columns[1]!r}. Leave out --target.")
         target = 1
@@ -176,7 +184,7 @@ def _aimed(readout: Readout, scoring: Scoring) -> Readout:
     return replace(readout, target=target, cutoff=default if cutoff is None else cutoff)
 
 
-def column_of(target: str | int, columns: tuple[str, ...]) -> int:
+def _column(target: str | int, columns: tuple[str, ...]) -> int:
     if target in columns:
         return columns.index(target)
     if str(target).isdecimal() and int(target) < len(columns):

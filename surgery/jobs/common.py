@@ -51,6 +51,8 @@ def start_answering(
     extra: Sequence[str],
     memory: str | int | None,
     progress: Progress,
+    *,
+    deciding: bool = True,
 ) -> tuple[Runner, Readout]:
     """A runner for the model's scores, and for the `extra` tensors."""
     found = scoring.locate(model)
@@ -60,7 +62,7 @@ def start_answering(
         *choose_sites(model),
     ]  # the sites tell how large a batch can be
     runner = Runner.start(model, samples, tensors, memory, progress)
-    return choose_readout(runner, found, scoring, samples.inputs.vocabulary())
+    return choose_readout(runner, found, scoring, samples.inputs.vocabulary(), deciding=deciding)
 
 
 def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list[Site]:

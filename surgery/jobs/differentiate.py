@@ -1,7 +1,7 @@
 """Get a model ready for any job that takes its gradients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from surgery.attribution.origins import Origin, float_origins, laid_out
 from surgery.attribution.working import WITHOUT_GRADIENTS, Working, flattened
 from surgery.autodiff.builder import Value
 from surgery.concepts.readout import Readout
-from surgery.concepts.scoring import Scoring, column_of
+from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.graph import signature, walk
@@ -36,6 +36,7 @@ class Ready:
     inputs: dict[str, str]  # see `float_origins`
     sites: list[Site]  # those that were named, or else the default ones before the scores
     deployed: bool
+    limited: bool  # a memory budget was given
 
     def origins(self, sites: Sequence[Site] = ()) -> list[Origin]:
         """Of the inputs, unless the attribution is for these sites."""
@@ -54,19 +55,30 @@ class Ready:
         )
         counts = [batching.fixed] if batching.fixed else [2, 1]
         runs = [runner.feeds(probe_rows(source, n)) | dict(source.shared) for n in counts]
-        shapes = (
-            (port.shape or ("?", "?"), batching.axes.get(port.name))
-            for port in signature.inputs(self.model)
-        )
-        declared_free = any(
-            isinstance(n, str) for own, axis in shapes for a, n in enumerate(own) if a != axis
-        )
-        free = declared_free if self.deployed else source.lengths is not None
+        free = self._declares_free_axes() if self.deployed else source.lengths is not None
         types = self.types | answer.types
         working = Working.traced(
             answer.model, types, sources, answer.rows, runs, free=free, also=also
         )
         return working, working.op.value(answer.rows)
+
+    def room_for(self, working: Working) -> int:
+        """How many batches can be differentiated side by side within the budget."""
+        runner = self.runner
+        each = working.traced_bytes * runner.batch_size() // (runner.survey.batching.fixed or 2) + 1
+        # The weights are packed once more for the way back, and DeepLIFT keeps the baseline's run.
+        budget = runner.budget.less(runner.weight_bytes + each * working.op.comparing)
+        if self.limited:
+            budget.require(each, "Taking these gradients")
+        return budget.free // each
+
+    def _declares_free_axes(self) -> bool:
+        axes = self.runner.survey.batching.axes
+        return any(
+            isinstance(length, str) and axis != axes.get(port.name)
+            for port in signature.inputs(self.model)
+            for axis, length in enumerate(port.shape or "??")
+        )
 
 
 def get_ready(
@@ -90,18 +102,12 @@ def get_ready(
     graph = model.proto.graph
     types = tracing.dtypes(model, walk.upstream(graph, [end]))
     inputs = float_origins(model, types, end)
-    # Either side of one sigmoid can be explained, so a number that may be its 0 is set aside.
-    aside = scoring.kind != "regression" and asked.target is not None
+    tensors = [*inputs, *names]
     runner, readout = start_answering(
-        model,
-        samples,
-        replace(scoring, target=None) if aside else scoring,
-        [*inputs, *names],
-        memory,
-        progress,
+        model, samples, scoring, tensors, memory, progress, deciding=False
     )
-    target = readout.target if readout.kind == "regression" else PREDICTED
-    target = column_of(asked.target, readout.columns) if asked.target is not None else target
+    aimed = asked.target is not None or readout.kind == "regression"
+    target = readout.target if aimed and readout.target is not None else PREDICTED
     feeding = walk.upstream(graph, [end]) if sites else before_a_layer(model, end)
     usable = [
         runner.survey.sites[name] for name in names if name in feeding & runner.survey.sites.keys()
@@ -112,4 +118,6 @@ def get_ready(
             f"{stray!r} does not hold floats for each sample, or the scores do not depend on it. "
             "`surgery inspect` lists the sites."
         )
-    return Ready(model, runner, readout, target or 0, types, inputs, usable, deployed)
+    return Ready(
+        model, runner, readout, target, types, inputs, usable, deployed, memory is not None
+    )

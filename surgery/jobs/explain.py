@@ -93,7 +93,9 @@ def explain(
     whole = cut(working.finished(outputs), [own.name for own in outputs])
     integrating = method == "integrated-gradients"
     count = (steps or quadrature.STEPS) if integrating else 1
-    run = Pass(ready.runner, whole, list(found), graph.baseline.paired, count)
+    run = Pass(
+        ready.runner, whole, list(found), ready.room_for(working), graph.baseline.paired, count
+    )
 
     traced = ready.runner.survey.batching.fixed or 2
     shapes = (np.broadcast_to(np.False_, working.op.trace.dims[own.name]) for own in found)

@@ -102,7 +102,7 @@ def _gradients(ready: Ready, sites: Sequence[Site]) -> tuple[list[np.ndarray], n
         [np.empty((count, site.size), "f4") for site in sites],
         np.empty(count, int),
     )
-    for part in Pass(ready.runner, whole, sites).once():
+    for part in Pass(ready.runner, whole, sites, ready.room_for(working)).once():
         predicted[part.rows] = part.classes
         for own, values in zip(gradients, part.values, strict=True):
             own[part.rows] = values.reshape(len(part.rows), -1)
