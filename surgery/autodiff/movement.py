@@ -42,14 +42,17 @@ def _slice(op: Builder, node: Node, grad: Value) -> Gradients:
     whole = op.lengths(x, axes)
     before = op.Min(op.Max(op.Where(op.Less(starts, 0), starts + whole, starts), 0), whole)
     after = whole - before - op.lengths(node.output, axes)
-    return [op.Pad(grad, op.Concat(before, after, axis=0), 0.0, axes)]
+    return [_padded(grad, op.Concat(before, after, axis=0), axes, x.rank)]
 
 
 @rule("Pad")
 def _pad(op: Builder, node: Node, grad: Value) -> Gradients:
     if node.get("mode", "constant") != "constant":
         return [_by_places(op, node, grad, node[1], op.value(""), node[3])]
-    return [op.Pad(grad, -node[1], 0.0, node[3])]
+    rank = node[0].rank
+    return [
+        _padded(grad, -node[1], [axis % rank for axis in node[3].integers or range(rank)], rank)
+    ]
 
 
 @rule("Trilu")
@@ -100,6 +103,12 @@ def scattered(grad: Value, places: Value, x: Value) -> Value:
     zeros = op.full(op.Unsqueeze(op.Size(x), [0]), 0.0, grad.dtype)
     flat = op.Reshape(op.cast(places, "int64"), [-1]), op.Reshape(grad, [-1])
     return op.shaped(op.ScatterElements(zeros, *flat, reduction="add"), x)
+
+
+def _padded(x: Value, pads: Value, axes: list[int], rank: int) -> Value:
+    """Pad's own input of axes breaks when onnxruntime moves a Transpose through it."""
+    places = [*axes, *(rank + axis for axis in axes)]
+    return x.op.Pad(x, x.op.ScatterElements([0] * 2 * rank, places, pads))
 
 
 def _by_places(op: Builder, node: Node, grad: Value, *others: Value) -> Value:
