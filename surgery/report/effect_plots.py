@@ -89,7 +89,7 @@ def relations_chart(relations: Relations) -> Chart:
         holds[cell] = own.holds(count)
         shares[cell] = holds[cell] * own.changed.share * (1 if own.changed is own.added else -1)
     labels = [shortened(printable(name), _NAME) for name in names]
-    longest = _LETTER * max(map(len, labels))
+    longest, wide = _LETTER * max(map(len, labels)), max(_CELL[0], 1.4 / len(names))
 
     def paint(axes: Axes) -> None:
         edges = (np.arange(size + 1) - 0.5 for size in shares.shape[::-1])
@@ -101,16 +101,24 @@ def relations_chart(relations: Relations) -> Chart:
             axes.text(column, row, f"{share:+.0%}", centred, color="w" if abs(share) > 0.6 else INK)
         for place, label in enumerate(labels):
             axes.text(place, -0.9, label, rotation=60, rotation_mode="anchor", size=8)
-            axes.text(-1.7, 2 * place + 0.5, label, ha="right", va="center", size=8)
+            axes.text(-0.5 - 0.56 / wide, 2 * place + 0.5, label, ha="right", va="center", size=8)
             for row, side in enumerate((True, False), start=2 * place):
-                axes.text(-0.6, row, state(side), ha="right", va="center", size=7.5, color=GREY)
+                axes.text(
+                    -0.5 - 0.05 / wide,
+                    row,
+                    state(side),
+                    ha="right",
+                    va="center",
+                    size=7.5,
+                    color=GREY,
+                )
         axes.set(xticks=(), yticks=(), ylim=(len(shares) - 0.5, -0.5), facecolor="#d1d5db")
         bar = axes.inset_axes((0, len(shares) + 0.3, 1, 0.5), transform=axes.get_yaxis_transform())
         axes.figure.colorbar(cells, bar, orientation="horizontal")
         bar.set_xticks((-1, 0, 1), ("all lose it", "", "all gain it"), size=8)
 
     margins = (longest + 0.7, 0.6, max(0.5 * longest, 0.4), 0.87 * longest + 0.25)
-    width = max(_CELL[0] * len(names), 1.4) + margins[0] + margins[2]
+    width = wide * len(names) + margins[0] + margins[2]
     height = _CELL[1] * len(shares) + margins[1] + margins[3]
     summary = f"{holds.sum()} of the {count} relations that were tested hold."
     return Chart("Relations (grey: not tested)", summary, paint, height, width, margins)
