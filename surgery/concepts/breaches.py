@@ -73,7 +73,7 @@ def relation_breaches(
             and not own.shared
             and (after[own.concept] == expected.labels[own.concept]).all()
         ):
-            verb = "adds" if own.changed is own.added else "removes"
+            verb = "adds" if own.adds else "removes"
             seen = f"{own.changed.count} of {own.changed.total} samples"
             text = f"{_set(own)} {verb} {own.concept!r} in {seen}, which no rule calls for."
             yield Breach(own.cause, text)

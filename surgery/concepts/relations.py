@@ -41,6 +41,11 @@ class Relation:
         """Whichever of the two is the surer."""
         return max(self.removed, self.added, key=lambda share: share.interval[0])
 
+    @property
+    def adds(self) -> bool:
+        """Whether that is where the model starts to perceive the concept."""
+        return self.changed is self.added
+
     def holds(self, comparisons: int) -> bool:
         return self.changed.bounds(comparisons)[0] > limits.RELATED
 

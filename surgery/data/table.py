@@ -12,9 +12,8 @@ from pathlib import Path
 from surgery.errors import SurgeryError, listed, unknown
 from surgery.files import explained, read_text
 
-_FORMULA = re.compile(
-    r"(?![+-]?[\d.]+([eE][+-]?\d+)?$)[=+\-@\t\r]"
-)  # a plain signed number is harmless
+# A plain signed number is harmless.
+_FORMULA = re.compile(r"(?![+-]?[\d.]+([eE][+-]?\d+)?$)[=+\-@\t\r]")
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 200  # enough to tell the separator
 

@@ -12,14 +12,13 @@ from surgery.data.labels import ABSENT, PRESENT
 from surgery.data.samples import Samples
 from surgery.data.table import write_table
 from surgery.errors import SurgeryError
-from surgery.files import check_output, staged
+from surgery.files import staged
 
 
 def check_samples_path(samples: Samples, path: Path) -> None:
     suffix = ".npz" if type(samples.inputs) is ArrayInputs else ".csv"
     if path.suffix.lower() != suffix:
         raise SurgeryError(f"These samples are written as {suffix}, and the name is {path}.")
-    check_output(path, samples.files)
 
 
 def write_samples(
@@ -28,7 +27,7 @@ def write_samples(
     numbers: Mapping[str, np.ndarray],
     path: Path,
 ) -> None:
-    """The new columns replace any of the same name."""
+    """The new columns replace any of the same name. The caller checks that `path` is no input."""
     check_samples_path(samples, path)
     words = {PRESENT: "yes", ABSENT: "no", 0: ""}
     added = {name: [words[own] for own in labels.tolist()] for name, labels in concepts.items()}

@@ -38,6 +38,11 @@ class Ready:
     deployed: bool
     limited: bool  # a memory budget was given
 
+    @property
+    def traced_count(self) -> int:
+        """The samples in the batch whose shapes a trace holds."""
+        return self.runner.survey.batching.fixed or 2
+
     def origins(self, sites: Sequence[Site] = ()) -> list[Origin]:
         """Of the inputs, unless the attribution is for these sites."""
         if not (sites or self.inputs):
@@ -53,7 +58,7 @@ class Ready:
         answer = answered(
             self.model if self.deployed else runner.model, runner, self.readout, self.types
         )
-        counts = [batching.fixed] if batching.fixed else [2, 1]
+        counts = [self.traced_count] if batching.fixed else [self.traced_count, 1]
         runs = [runner.feeds(probe_rows(source, n)) | dict(source.shared) for n in counts]
         free = self._declares_free_axes() if self.deployed else source.lengths is not None
         types = self.types | answer.types
@@ -65,7 +70,7 @@ class Ready:
     def room_for(self, working: Working) -> int:
         """How many batches can be differentiated side by side within the budget."""
         runner = self.runner
-        each = working.traced_bytes * runner.batch_size() // (runner.survey.batching.fixed or 2) + 1
+        each = working.traced_bytes * runner.batch_size() // self.traced_count + 1
         # The weights are packed once more for the way back, and DeepLIFT keeps the baseline's run.
         budget = runner.budget.less(runner.weight_bytes + each * working.op.comparing)
         if self.limited:

@@ -1,6 +1,7 @@
 """Say which parts of each input its score rests on."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -35,7 +36,6 @@ class Attribution(Result):
     method: Explainer
     readout: Readout
     samples: Samples
-    values: dict[str, np.ndarray]  # for each input, or the site: (samples, ...) shaped like it
     classes: np.ndarray  # (samples,) that were explained, as indexes into readout.columns
     scores: np.ndarray  # (samples,) of those classes, before any softmax or sigmoid
     baseline: str | None  # these three are None unless the values sum to the change from it
@@ -46,6 +46,11 @@ class Attribution(Result):
     at_site: bool  # the values are for a hidden tensor
     straight_through: bool  # the gradient ignores the model's rounding to a quantised grid
     _stores: dict[str, Store] = field(repr=False)
+
+    @cached_property
+    def values(self) -> dict[str, np.ndarray]:
+        """For each input, or the site: (samples, ...) shaped like it."""
+        return {name: store.array() for name, store in self._stores.items()}
 
     def features(self, row: int) -> list[tuple[str, float]]:
         """One sample's values by word, column or element; none for an image or a site."""
@@ -97,10 +102,9 @@ def explain(
         ready.runner, whole, list(found), ready.room_for(working), graph.baseline.paired, count
     )
 
-    traced = ready.runner.survey.batching.fixed or 2
     shapes = (np.broadcast_to(np.False_, working.op.trace.dims[own.name]) for own in found)
     stores = {
-        own.name: Store(len(samples), per_sample(own, empty, traced).shape[1:])
+        own.name: Store(len(samples), per_sample(own, empty, ready.traced_count).shape[1:])
         for own, empty in zip(found, shapes, strict=True)
     }
     figures = np.empty((5, len(samples)))
@@ -119,7 +123,6 @@ def explain(
         method,
         ready.readout,
         samples,
-        {name: store.array() for name, store in stores.items()},
         classes,
         scores,
         graph.baseline.text if complete else None,

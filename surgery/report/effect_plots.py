@@ -87,7 +87,7 @@ def relations_chart(relations: Relations) -> Chart:
     for own in relations.tested:
         cell = 2 * names.index(own.cause) + (not own.present), names.index(own.concept)
         holds[cell] = own.holds(count)
-        shares[cell] = holds[cell] * own.changed.share * (1 if own.changed is own.added else -1)
+        shares[cell] = holds[cell] * own.changed.share * (1 if own.adds else -1)
     labels = [shortened(printable(name), _NAME) for name in names]
     longest, wide = _LETTER * max(map(len, labels)), max(_CELL[0], 1.4 / len(names))
 

@@ -150,7 +150,7 @@ def agreement_text(both: Agreement) -> str:
 
 
 def relation_text(relation: Relation) -> str:
-    return f"{'adds' if relation.changed is relation.added else 'removes'} {relation.concept}"
+    return f"{'adds' if relation.adds else 'removes'} {relation.concept}"
 
 
 def preprocessing_text(steps: dict[str, Any]) -> str:
