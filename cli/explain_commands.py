@@ -1,5 +1,6 @@
 """The commands that say what a score rests on."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -7,15 +8,43 @@ from typing import Any, get_args
 import click
 
 import surgery
-from surgery.concepts.kinds import Explainer
+from surgery.concepts.kinds import BY_GRADIENT, BY_PERTURBATION, Check, Explainer, Fill
 from surgery.files import check_output
+from surgery.results import DRAWN
 
 from . import explain_views as views
 from . import options, sources
 from .sources import Job, Source
 from .terminal import drawn, progress
 
-_DRAWN = (".html", ".png")
+_HIDING = [
+    click.option(
+        "--baseline",
+        metavar="NUMBER|FILE",
+        help="What the inputs are compared with.  [default: 0, and for a table its own rows]",
+    ),
+    click.option(
+        "--fill",
+        type=click.Choice(get_args(Fill)),
+        help="What takes a hidden feature's place.  [default: reference, and draws for a table]",
+    ),
+    click.option("--draws", type=int, help="For --fill draws.  [default: 100 rows, or else 8]"),
+    click.option(
+        "--patch", type=int, metavar="SIDE", help="Of an image's features.  [default: 1/8 of it]"
+    ),
+    click.option(
+        "--evaluations",
+        type=int,
+        help="For lime and kernel-shap.  [default: 1024, and 4 for each feature]",
+    ),
+    click.option(
+        "--radius", type=int, help="For l-shapley and c-shapley.  [default: 2, and 1 on a grid]"
+    ),
+]
+
+
+def _hiding(command: options.Command) -> options.Command:
+    return functools.reduce(lambda inner, add: add(inner), reversed(_HIDING), command)
 
 
 @click.command()
@@ -24,17 +53,19 @@ _DRAWN = (".html", ".png")
 @click.option(
     "--method",
     type=click.Choice(get_args(Explainer)),
-    help="[default: integrated-gradients, and deeplift with --export]",
+    metavar="NAME",
+    help=f"By gradient: {', '.join(BY_GRADIENT)}. From outputs alone: {', '.join(BY_PERTURBATION)}."
+    "  [default: the first; kernel-shap with --by-concept; deeplift with --export]",
 )
-@click.option(
-    "--baseline",
-    metavar="NUMBER|FILE",
-    help="What the inputs are compared with.  [default: 0, and for a table its mean row]",
-)
+@click.option("--global", "overall", is_flag=True, help="Average by word, column or concept.")
+@click.option("--by-concept", is_flag=True, help="Take a switched file's concepts as the features.")
+@_hiding
 @click.option("--steps", type=int, help="For integrated-gradients.  [default: 50, more if needed]")
 @options.site("Grad-CAM's layer, or a hidden tensor to explain in place of the inputs.")
 @options.destination(
-    "Write the values to an .npz, or draw them as .html or .png. Repeatable.", multiple=True
+    "Write the values to an .npz or, with --global, the averages to a .csv. Or draw them as .html "
+    "or .png. Repeatable.",
+    multiple=True,
 )
 @click.option(
     "--export",
@@ -42,38 +73,42 @@ _DRAWN = (".html", ".png")
     metavar="FILE",
     help="Write a model that also returns this explanation.",
 )
+@options.seed
 @options.memory
 @options.as_json
 def explain(
     model_path: Path,
     source: Source,
     method: Explainer | None,
+    overall: bool,
     baseline: str | None,
-    steps: int | None,
     site: str | None,
     out: tuple[Path, ...],
     export: Path | None,
     memory: int | None,
     as_json: bool,
+    **tuning: Any,
 ) -> None:
-    """Say which pixels, words or columns a score rests on.
+    """Say which pixels, words, columns or concepts a score rests on.
 
     The score is that of --target, or else of each sample's predicted class.
     """
-    if export and (out or steps):
+    if export and (out or overall or any(tuning.values())):
         raise click.UsageError(
-            "--export writes a model, and explains nothing. Leave out -o and --steps."
+            "--export writes a model, and explains nothing. Of a method's options, it takes only "
+            "--baseline and --site. Leave out -o, --steps and the like."
         )
     job = source.open(model_path, memory, as_json)
-    start = _baseline(baseline, source, job)
+    start, suffixes = _baseline(baseline, source, job), (".npz", *[".csv"] * overall)
 
     def check(path: Path) -> None:
-        if path.suffix.lower() != ".npz":
+        if path.suffix.lower() not in suffixes:
             raise surgery.SurgeryError(
-                f"Cannot tell a format from the name {path}. End it in .npz, .html or .png."
+                f"Cannot tell a format from the name {path}. End it in {', '.join(suffixes)}, "
+                ".html or .png."
             )
 
-    _check(job, out, check)
+    _check(job, out, check, start)
     with progress() as report:
         settings: dict[str, Any] = job.settings(report) | {"baseline": start, "site": site}
         if export:
@@ -81,11 +116,59 @@ def explain(
                 job.model, job.samples, export, method or "deeplift", **settings
             )
             return job.show(views.exported(added, export), as_json)
-        result = surgery.explain(
-            job.model, job.samples, method or "integrated-gradients", steps=steps, **settings
-        )
+        work = surgery.explain_global if overall else surgery.explain
+        result = work(job.model, job.samples, method, **settings, **tuning)
     _write(result, out)
-    return job.show(drawn(views.attribution(result), *out), as_json)
+    view = (
+        views.attribution(result)
+        if isinstance(result, surgery.Attribution)
+        else views.overview(result)
+    )
+    return job.show(drawn(view, *out), as_json)
+
+
+@click.command()
+@options.model
+@sources.samples(concepts=None)
+@click.option(
+    "--method",
+    "methods",
+    type=click.Choice(get_args(Explainer)),
+    multiple=True,
+    metavar="NAME",
+    help="As for explain. Repeatable.  [default: all that apply, unless they are slow]",
+)
+@click.option(
+    "--check",
+    "checks",
+    type=click.Choice(get_args(Check)),
+    multiple=True,
+    help="Repeatable.  [default: all that apply]",
+)
+@click.option("--count", type=int, default=20, show_default=True, help="The samples to check on.")
+@_hiding
+@options.drawing
+@options.seed
+@options.memory
+@options.as_json
+def compare(
+    model_path: Path,
+    source: Source,
+    baseline: str | None,
+    out: Path | None,
+    memory: int | None,
+    as_json: bool,
+    **tuning: Any,
+) -> None:
+    """Check the explanation methods on this model, and rank them."""
+    job = source.open(model_path, memory, as_json)
+    start = _baseline(baseline, source, job)
+    job.check_drawing(out, *(start.files if isinstance(start, surgery.Samples) else ()))
+    with progress() as report:
+        result = surgery.compare(
+            job.model, job.samples, baseline=start, **tuning, **job.settings(report)
+        )
+    job.show_and_draw(views.comparison(result), as_json, result, out)
 
 
 @click.command()
@@ -163,16 +246,21 @@ def _baseline(text: str | None, source: Source, job: Job) -> "float | surgery.Sa
         return source.read_unlabelled(job.model, Path(text or ""))
 
 
-def _check(job: Job, paths: Sequence[Path], check_data: Callable[[Path], None]) -> None:
+def _check(
+    job: Job, paths: Sequence[Path], check_data: Callable[[Path], None], baseline: object = None
+) -> None:
+    others = baseline.files if isinstance(baseline, surgery.Samples) else ()
     for path in paths:
-        if path.suffix.lower() not in _DRAWN:
+        if path.suffix.lower() not in DRAWN:
             check_data(path)
-        check_output(path, (*job.model.files, *job.samples.files))
+        check_output(path, (*job.model.files, *job.samples.files, *others))
 
 
-def _write(result: "surgery.Attribution | surgery.Discovery", paths: Sequence[Path]) -> None:
-    for path in sorted(paths, key=lambda own: own.suffix.lower() in _DRAWN):
-        if path.suffix.lower() in _DRAWN:
+def _write(
+    result: "surgery.Attribution | surgery.Overview | surgery.Discovery", paths: Sequence[Path]
+) -> None:
+    for path in sorted(paths, key=lambda own: own.suffix.lower() in DRAWN):
+        if path.suffix.lower() in DRAWN:
             surgery.draw(result, path)
         else:
             result.save(path)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surgery.report import explain_sentences as sentences
 from surgery.report.figures import readout_line
-from surgery.report.sentences import attribution_text, discovery_text
 
 from .fields import readout_fields
 from .finding_views import wrapped
@@ -16,6 +18,7 @@ from .views import exposure
 
 if TYPE_CHECKING:
     import surgery
+    from surgery.checks.outcome import Score
 
 _ROWS, _FEATURES, _EXAMPLES = 20, 4, 3  # that are printed
 
@@ -29,9 +32,15 @@ def attribution(result: surgery.Attribution) -> View:
             "class": result.readout.columns[result.classes[row]],
             "score": float(result.scores[row]),
             "gap": None if result.gaps is None else float(result.gaps[row]),
-            "steps": int(result.steps[row]),
-            "features": [{"name": name, "value": value} for name, value in result.features(row)],
+            "error": None if result.largest_errors is None else float(result.largest_errors[row]),
+            "evaluations": int(result.evaluations[row]),
+            "features": list(features(row)),
         }
+
+    def features(row: int) -> Iterator[dict[str, Any]]:
+        errors = result.features(row, result.errors) if result.errors else []
+        for place, (name, value) in enumerate(result.features(row)):
+            yield {"name": name, "value": value} | ({"error": errors[place][1]} if errors else {})
 
     def fields() -> dict[str, Any]:
         return {
@@ -51,13 +60,84 @@ def attribution(result: surgery.Attribution) -> View:
 
     def lines() -> Iterator[str]:
         yield readout_line(result.readout)
-        yield from wrapped(attribution_text(result))
+        yield from wrapped(sentences.attribution_text(result))
         rows = (printed(entry(row)) for row in range(min(count, _ROWS)))
         yield from ("", *table(("sample", "class", "score", "gap", "largest"), rows))
         if count > _ROWS:
             yield f"  and {count - _ROWS:,} more: -o NAME.npz and --json have them all."
 
     return View(fields, lines)
+
+
+def overview(result: surgery.Overview) -> View:
+    from surgery.jobs.overview import COLUMNS
+
+    def fields() -> dict[str, Any]:
+        return {
+            "method": result.attribution.method,
+            "baseline": result.attribution.baseline,
+            "class": result.target,
+            "expected": result.expected,
+            "features": [dict(zip(COLUMNS, row, strict=True)) for row in result.rows()],
+            "scores": readout_fields(result.attribution.readout),
+        }
+
+    def lines() -> Iterator[str]:
+        yield readout_line(result.attribution.readout)
+        yield from (*wrapped(sentences.overview_text(result)), "")
+        rows, shown = list(sentences.overview_rows(result)), list[tuple[object, ...]]()
+        for _, own in itertools.islice(itertools.groupby(rows, lambda row: row[0]), _ROWS):
+            shown += itertools.islice(own, 1 + _FEATURES)
+        yield from table(COLUMNS, shown)
+        if len(rows) > len(shown):
+            yield f"  and {len(rows) - len(shown):,} more: -o NAME.csv and --json have them all."
+
+    return View(fields, lines)
+
+
+def comparison(result: surgery.Comparison) -> View:
+    def score(own: Score) -> dict[str, Any]:
+        return {
+            "value": _finite(own.value),
+            "passed": own.passed,
+            "interval": own.interval and list(map(_finite, own.interval)),
+            "curve": list(map(_finite, own.curve)),
+        }
+
+    def fields() -> dict[str, Any]:
+        checks = {
+            name: {
+                "samples": own.samples,
+                "stages": own.stages,
+                "methods": {method: score(each) for method, each in own.scores.items()},
+                "references": {other: score(each) for other, each in own.references.items()},
+            }
+            for name, own in result.checks.items()
+        }
+        scores = readout_fields(result.readout)
+        return {
+            "ranking": result.ranked,
+            "checks": checks,
+            "skipped": result.skipped,
+            "scores": scores,
+        }
+
+    def lines() -> Iterator[str]:
+        yield from (readout_line(result.readout), "")
+        rows = (
+            (own, result.passed(own), *sentences.check_cells(result, own)) for own in result.ranked
+        )
+        yield from (*table(("method", "passed", *result.checks), rows), "")
+        for name, own in result.checks.items():
+            yield from wrapped(f"{name}: {sentences.check_summary(name, own)}")
+        for names, reason in sentences.left_out(result):
+            yield from wrapped(f"Left out: {names}. {reason}")
+
+    return View(fields, lines)
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 def exported(outputs: list[str], path: Path) -> View:
@@ -123,7 +203,7 @@ def discovery(result: surgery.Discovery) -> View:
     ]
 
     def lines() -> Iterator[str]:
-        yield from (*wrapped(discovery_text(result)), "")
+        yield from (*wrapped(sentences.discovery_text(result)), "")
         rows = ((*list(own.values())[:-1], ", ".join(own["strongest"])) for own in concepts)
         yield from table(
             ("concept", "present", "absent", "commonest class", "its share", "strongest"), rows

@@ -19,7 +19,12 @@ _SECTIONS = {
         audit_commands.relate,
         audit_commands.diagnose,
     ),
-    "Explaining": (explain_commands.explain, explain_commands.tcav, explain_commands.discover),
+    "Explaining": (
+        explain_commands.explain,
+        explain_commands.compare,
+        explain_commands.tcav,
+        explain_commands.discover,
+    ),
     "Deploying": (commands.bake, commands.strip),
     "Looking inside": (commands.inspect, commands.scan, commands.expose),
 }

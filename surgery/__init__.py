@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from surgery.jobs.accuracy import accuracy as accuracy
     from surgery.jobs.audit import Audit as Audit
     from surgery.jobs.audit import audit as audit
+    from surgery.jobs.compare import Comparison as Comparison
+    from surgery.jobs.compare import compare as compare
     from surgery.jobs.diagnose import Diagnosis as Diagnosis
     from surgery.jobs.diagnose import diagnose as diagnose
     from surgery.jobs.discover import Discovery as Discovery
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from surgery.jobs.inject import inject as inject
     from surgery.jobs.inspect import Inspection as Inspection
     from surgery.jobs.inspect import inspect as inspect
+    from surgery.jobs.overview import Overview as Overview
+    from surgery.jobs.overview import explain_global as explain_global
     from surgery.jobs.relate import relate as relate
     from surgery.jobs.rewrite import bake as bake
     from surgery.jobs.rewrite import strip as strip
@@ -76,6 +80,7 @@ else:
         "graph.model": "Model load",
         "jobs.accuracy": "Accuracy accuracy",
         "jobs.audit": "Audit audit",
+        "jobs.compare": "Comparison compare",
         "jobs.diagnose": "Diagnosis diagnose",
         "jobs.discover": "Discovery discover",
         "jobs.evaluate": "Evaluation evaluate",
@@ -84,6 +89,7 @@ else:
         "jobs.expose": "expose",
         "jobs.inject": "Injection inject",
         "jobs.inspect": "Inspection inspect",
+        "jobs.overview": "Overview explain_global",
         "jobs.relate": "relate",
         "jobs.rewrite": "bake strip",
         "jobs.run": "Predictions run",

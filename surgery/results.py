@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+DRAWN = (".html", ".png")  # the formats that any result can be drawn in
+
 
 @dataclass(frozen=True, eq=False)
 class Result:

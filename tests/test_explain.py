@@ -113,9 +113,9 @@ def test_a_steep_score_gets_more_steps_by_default_and_only_then():
     model = build(Path("m.onnx"), text, at=0.37, gain=300.0)
     samples = surgery.from_arrays(model, {"x": [[1.0], [0.2]]})
     coarse, result = (surgery.explain(model, samples, steps=steps) for steps in (50, None))
-    assert abs(coarse.gaps[0]) > 0.5 and coarse.steps.tolist() == [50, 50]
+    assert abs(coarse.gaps[0]) > 0.5 and coarse.evaluations.tolist() == [50, 50]
     assert result.values["x"][:, 0] == pytest.approx([2, 0], abs=0.05)
-    assert result.steps[0] > 50 == result.steps[1]
+    assert result.evaluations[0] > 50 == result.evaluations[1]
 
 
 def test_grad_cam_is_the_weighted_maps_stretched_over_the_image():
@@ -265,8 +265,8 @@ def test_a_baked_switch_is_part_of_what_is_explained(tmp_path):
     [
         ("--method grad-cam", "needs a layer with maps"),
         ("--method guided-backprop", "has none"),
-        ("--method gradient --baseline 1", "has no baseline"),
-        ("--method deeplift --steps 5", "--steps is for"),
+        ("--method gradient --baseline 1", "takes no --baseline"),
+        ("--method deeplift --steps 5", "takes no --steps"),
         ("--steps 1000000", "from 1 to 5,000"),
         ("--baseline nan", "not finite"),
         ("--baseline nothing.npz", "Cannot read nothing.npz"),

@@ -8,7 +8,6 @@ from onnx import helper
 from surgery.autodiff.builder import Builder, Trace, Value
 from surgery.concepts.readout import Readout
 from surgery.data.text import token_role
-from surgery.errors import SurgeryError
 from surgery.graph import signature, walk
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
@@ -29,11 +28,6 @@ def answered(
     site, proto = runner.survey.sites[readout.tensor], model.copy_proto()
     op = Builder(proto.graph, Trace(types), walk.fresh_prefix(proto.graph, "answer"))
     scores = op.value(site.name)
-    if readout.kind == "embedding":
-        raise SurgeryError(
-            f"The output {readout.output!r} is an embedding, and has no class to explain. "
-            "--scores regression --target N explains one of its values."
-        )
     if isinstance(site, LastToken):
         rows = _last_token(scores, site, model, runner)
     elif isinstance(site, Detections):

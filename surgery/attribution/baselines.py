@@ -15,7 +15,7 @@ from surgery.graph.cut import cut
 from surgery.runtime.runner import Runner
 from surgery.runtime.session import Session
 
-_MIN_FOR_MEAN = 10  # rows; the mean of fewer is mostly the row that is explained
+_MIN_ROWS = 10  # fewer are mostly the row that is explained
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +30,7 @@ def choose_baseline(
 ) -> Baseline:
     coded = [own.owner.name for own in origins if own.looked_up]
     if asked is None and isinstance(samples.inputs, FeatureInputs):
-        # A person aged 0 with no job and no sex is further from the data than any row.
-        if len(samples) < _MIN_FOR_MEAN:
-            raise SurgeryError(
-                f"A table's baseline is the mean of its rows, and {len(samples)} are too few. Give "
-                "--baseline a file of typical rows, or a number."
-            )
-        asked = samples
+        asked = own_rows(samples)
     if not isinstance(asked, Samples):
         if asked and (coded or not np.isfinite(asked)):
             cause = f"{coded[0]!r} is looked up, so it must be 0" if coded else "it is not finite"
@@ -47,15 +41,33 @@ def choose_baseline(
 
     if asked.lengths is not None or samples.lengths is not None:
         raise SurgeryError("Texts differ in length, so they have no mean. Leave out --baseline.")
-    shapes = [{n: own.shape for n, own in s.take(np.arange(1)).items()} for s in (asked, samples)]
-    if shapes[0] != shapes[1]:
-        raise SurgeryError("The baseline's samples are not shaped like those that are explained.")
-    arrays = type(asked.inputs) is ArrayInputs and all(
-        own.site.name in shapes[0] for own in origins
-    )
-    if arrays and len(asked) == len(samples) > 1:
+    check_alike(asked, samples)
+    if is_paired(asked, samples) and all(
+        own.site.name in samples.take(np.arange(1)) for own in origins
+    ):
         return Baseline("each sample's own", paired=asked)
     return Baseline(f"the mean of {len(asked)} sample(s)", _means(runner, asked, origins))
+
+
+def own_rows(samples: Samples) -> Samples:
+    """As a table's baseline. A person aged 0 with no job is further from the data than any row."""
+    if len(samples) < _MIN_ROWS:
+        raise SurgeryError(
+            f"The baseline comes from the samples, and {len(samples)} are too few. Give "
+            "--baseline a file of typical ones, or a number."
+        )
+    return samples
+
+
+def check_alike(baseline: Samples, samples: Samples) -> None:
+    one, other = (own.take(np.arange(1)) for own in (baseline, samples))
+    if {n: x.shape for n, x in one.items()} != {n: x.shape for n, x in other.items()}:
+        raise SurgeryError("The baseline's samples are not shaped like those that are explained.")
+
+
+def is_paired(baseline: Samples, samples: Samples) -> bool:
+    """Whether it has an array for each sample."""
+    return type(baseline.inputs) is ArrayInputs and len(baseline) == len(samples) > 1
 
 
 def _means(runner: Runner, samples: Samples, origins: Sequence[Origin]) -> dict[str, np.ndarray]:

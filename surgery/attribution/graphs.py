@@ -1,7 +1,7 @@
 """Each gradient method as nodes, so that running it here and deploying it are the same."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,7 +20,7 @@ from surgery.graph import walk
 from surgery.graph.fragment import element_type
 from surgery.graph.layout import Site
 
-CLASS, PREDICTED = "explained_class", -1  # an input, and its value for each sample's own class
+CLASS, RIVAL = "explained_class", "explained_rival"  # inputs; see `Aim`
 ALONG = "explained_step"  # for Integrated Gradients: from 0 at the baseline to 1 at the sample
 
 
@@ -39,7 +39,7 @@ class Explaining:
     special_ids: Sequence[int]
     default_class: int
     layer: Site | None = None  # for Grad-CAM
-    predicted: Value = field(init=False)
+    rivals: bool = False
     chosen: Value = field(init=False)
 
     def __post_init__(self) -> None:
@@ -47,14 +47,26 @@ class Explaining:
         asked = self._input(CLASS, "int64", np.array([self.default_class]))
         self.predicted = op.cast(op.ArgMax(rows, axis=1, keepdims=0), "int64")
         self.chosen = op.Where(op.Less(asked, 0), self.predicted, asked)
+        self._rival = self._input(RIVAL, "int64") if self.rivals else None
         classes = op.Range(0, rows.dims[1], 1)
-        # Gathering refuses a class that does not exist, where comparing would give zeros.
-        wanted = op.Unsqueeze(op.Gather(classes, self.chosen), [1])
-        self._seed = op.cast(op.Equal(classes, wanted), rows.dtype)
+
+        def marked(own: Value) -> Value:
+            # Gathering refuses a class that does not exist, where comparing would give zeros.
+            return op.cast(
+                op.Equal(classes, op.Unsqueeze(op.Gather(classes, own), [1])), rows.dtype
+            )
+
+        self._seed = self._contrast(marked)
 
     def score(self, rows: Value) -> Value:
         op = rows.op
-        return op.Reshape(op.GatherElements(rows, op.Unsqueeze(self.chosen, [1]), axis=1), [-1])
+        return self._contrast(
+            lambda own: op.Reshape(op.GatherElements(rows, op.Unsqueeze(own, [1]), axis=1), [-1])
+        )
+
+    def _contrast(self, of_class: Callable[[Value], Value]) -> Value:
+        own = of_class(self.chosen)
+        return own - of_class(self._rival) if self._rival else own
 
     def attributions(self, method: Explainer) -> dict[Site, Value]:
         """For each input, shaped like it."""

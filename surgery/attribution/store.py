@@ -21,6 +21,7 @@ class Store:
         header = {"descr": "<f4", "fortran_order": False, "shape": self._shape}
         np.lib.format.write_array_header_1_0(self._file, header)
         self._start = self._file.tell()
+        self._file.truncate(self._start + count * self._row_bytes)  # zeros, until they are put
 
     def put(self, rows: np.ndarray, values: np.ndarray) -> None:
         """Samples that are shorter than the longest end in zeros."""

@@ -21,8 +21,8 @@ from surgery.runtime import tracing
 from surgery.runtime.session import Feeds
 
 WITHOUT_GRADIENTS = (
-    "These need no gradient: `surgery audit`, also with --edit, --overlay or --swap; "
-    "`surgery scan`; and `surgery discover`."
+    "These need no gradient: `surgery explain` with --method occlusion, lime or kernel-shap; "
+    "`surgery audit`; and `surgery discover`."
 )
 _IR = 8  # that came with that opset
 

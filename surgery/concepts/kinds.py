@@ -1,6 +1,6 @@
 """The choices that the command's --help lists, so this imports nothing heavy."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 Kind = Literal[
     "logits",
@@ -19,7 +19,7 @@ MethodName = Literal["auto", "neurons", "probe", "paper"]
 Metric = Literal["overlap", "spearman", "accuracy"]
 ValueRule = Literal["median", "mode", "probe"]
 FailOn = Literal["used", "gap"]
-Explainer = Literal[
+_ByGradient = Literal[
     "integrated-gradients",
     "deeplift",
     "gradient",
@@ -28,4 +28,11 @@ Explainer = Literal[
     "guided-backprop",
     "guided-grad-cam",
 ]
+_ByPerturbation = Literal[
+    "occlusion", "lime", "limsse", "shapley", "kernel-shap", "l-shapley", "c-shapley"
+]
+Explainer = Literal[_ByGradient, _ByPerturbation]
+BY_GRADIENT, BY_PERTURBATION = get_args(_ByGradient), get_args(_ByPerturbation)
+Fill = Literal["reference", "average", "draws"]
+Check = Literal["randomisation", "class", "deletion", "axioms", "hybrid", "agreement"]
 Swept = Literal["neurons", "samples"]

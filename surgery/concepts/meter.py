@@ -77,8 +77,19 @@ class Meter:
         self, switches: Sequence[Sequence[Edit]], samples: Samples, rows: np.ndarray
     ) -> np.ndarray:
         """(switches, 2, rows, scores), at present and at absent."""
+        settings = np.kron(np.eye(len(switches)), POSITIONS)
+        return self.what_if(switches, settings, samples, rows).reshape(
+            len(switches), 2, len(rows), -1
+        )
+
+    def what_if(
+        self,
+        switches: Sequence[Sequence[Edit]],
+        settings: np.ndarray,
+        samples: Samples,
+        rows: np.ndarray,
+    ) -> np.ndarray:
+        """(settings, rows, scores); see `Tail.what_if`."""
         tensor, runner = self.readout.tensor, replace(self._runner, source=samples)
         sites = list(dict.fromkeys(edit.site.name for edits in switches for edit in edits))
-        settings = np.kron(np.eye(len(switches)), POSITIONS)
-        scores = Tail(runner, sites, [tensor], {}, rows).what_if(switches, settings, rows)[tensor]
-        return scores.reshape(len(switches), 2, len(rows), -1)
+        return Tail(runner, sites, [tensor], {}, rows).what_if(switches, settings, rows)[tensor]

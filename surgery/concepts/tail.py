@@ -1,6 +1,7 @@
 """Run only the part of a model that an edit can change."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -47,7 +48,8 @@ class Tail:
         self._runner = runner.knowing(self._kept)
         dtypes = {name: self._runner.survey.dtypes[name] for name in self._kept}
         self.model, self._entries = with_entries(cut(runner.model, wanted, dtypes), self._kept)
-        self._stacked = True
+        self._trunk: Session | None = None
+        self._loading, self._stacked = threading.Lock(), True
         self._stacked = self._stacks(rows[:4])
 
     @property
@@ -80,14 +82,17 @@ class Tail:
             return [tensor.reshape(len(part.rows), -1) for _, tensor in tensors]
         return [self._runner.neurons(name, tensor, part.rows) for name, tensor in tensors]
 
-    def what_if(
-        self, switches: Sequence[Sequence[Edit]], settings: np.ndarray, rows: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """Splice switches in as a written file would have them, and run each setting.
+    def begin(self, rows: np.ndarray) -> Part:
+        """Run one batch as far as the tail's start."""
+        with self._loading:
+            self._trunk = self._trunk or Session(cut(self._runner.model, self._kept))
+        tensors = self._trunk.run(self._runner.feeds(rows))
+        return Part(rows, dict(zip(self._entries.values(), tensors, strict=True)))
 
-        `settings` is (settings, switches) positions, and `rows` rises. Gives each wanted tensor as
-        (settings, rows, neurons).
-        """
+    def switched(
+        self, switches: Sequence[Sequence[Edit]]
+    ) -> Callable[[Part, np.ndarray], list[np.ndarray]]:
+        """Splice switches in as a file would have them. Gives `run`, for their positions."""
         proto = self.model.copy_proto()
         prefix = fresh_prefix(proto.graph, "switch")
         # One position serves the whole batch, so no site needs to know the batch's size.
@@ -96,7 +101,22 @@ class Tail:
             for place, edits in enumerate(switches)
         }
         splice(proto.graph, named, None, required=True, baked={}, probes={})
-        session, sites = Session(self.model.edited(proto)), self._runner.survey.sites
+        session = Session(self.model.edited(proto))
+
+        def run(part: Part, setting: np.ndarray) -> list[np.ndarray]:
+            positions = setting.astype(np.int64)[:, np.newaxis]
+            return self.run(session, part, dict(zip(named, positions, strict=True)))
+
+        return run
+
+    def what_if(
+        self, switches: Sequence[Sequence[Edit]], settings: np.ndarray, rows: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Give each wanted tensor as (settings, rows, neurons).
+
+        `settings` is (settings, switches) positions, and `rows` rises.
+        """
+        switched, sites = self.switched(switches), self._runner.survey.sites
         found = {
             name: np.empty((len(settings), len(rows), sites[name].size), np.float32)
             for name in self._wanted
@@ -104,9 +124,8 @@ class Tail:
 
         def run(part: Part) -> None:
             places = np.searchsorted(rows, part.rows)
-            for number, setting in enumerate(settings.astype(np.int64)):
-                controls = dict(zip(named, setting[:, np.newaxis], strict=True))
-                for name, values in zip(found, self.run(session, part, controls), strict=True):
+            for number, setting in enumerate(settings):
+                for name, values in zip(found, switched(part, setting), strict=True):
                     found[name][number, places] = values
 
         deque(self._each_part(run, rows), maxlen=0)
@@ -118,13 +137,7 @@ class Tail:
             size = 4 * len(rows) * sum(runner.survey.sites[name].size for name in self._kept)
             parts = np.array_split(rows, min(math.ceil(size / _STACKED_BYTES), len(rows)))
             return in_parallel(lambda own: work(self._stack(own)), parts, runner.threads)
-        trunk = Session(cut(runner.model, self._kept))
-
-        def run(batch: np.ndarray) -> Result:
-            tensors = trunk.run(runner.feeds(batch))
-            return work(Part(batch, dict(zip(self._entries.values(), tensors, strict=True))))
-
-        return runner.each_batch(run, rows, "Trying switches")
+        return runner.each_batch(lambda own: work(self.begin(own)), rows, "Trying switches")
 
     def _stack(self, rows: np.ndarray) -> Part:
         """Build a large batch straight from the known activations."""

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,12 @@ def takes_tokens(ports: Sequence[signature.Port]) -> bool:
     return len(ids) == 1 and all(token_role(port.name) for port in ports)
 
 
+class Word(NamedTuple):
+    text: str
+    start: int  # of its first token, in characters; that may be the space before it
+    places: list[int]  # of its tokens
+
+
 class TextInputs(Inputs):
     def __init__(
         self, model: Model, columns: Sequence[Sequence[str]], tokenizer: PathLike | None
@@ -43,7 +49,9 @@ class TextInputs(Inputs):
         """One column of texts, or two for a model that reads pairs."""
         self._ports = signature.inputs(model)
         self._definition, self._tokenizer, limit = _load_tokenizer(model, tokenizer)
-        shape = next(port.shape for port in self._ports if token_role(port.name) == "ids")
+        self.ids, shape = next(
+            (p.name, p.shape) for p in self._ports if token_role(p.name) == "ids"
+        )
         self._fixed = shape[1] if shape and isinstance(shape[-1], int) and shape[1:] else None
         self._limit = int(self._fixed or limit)
         self._pad = (self._tokenizer.padding or {}).get("pad_id", 0)
@@ -76,14 +84,39 @@ class TextInputs(Inputs):
     def nbytes(self) -> int:
         return 8 * int(self._counts.sum()) + 200 * len(self._counts)
 
+    @property
+    def longest(self) -> int:
+        return int(self._fixed or self._counts.max())
+
+    @property
+    def boundary(self) -> int:
+        """A token for a text with no other, such as the one that ends a language model's texts."""
+        added = self._tokenizer.get_added_tokens_decoder()
+        return int(min((n for n, token in added.items() if token.special), default=self._pad))
+
     def real_tokens(self, rows: np.ndarray) -> np.ndarray:
-        counts = self._counts[rows]
+        return self._padded(self._counts[rows])
+
+    def _padded(self, counts: np.ndarray) -> np.ndarray:
         return np.asarray(np.arange(int(self._fixed or counts.max())) < counts[:, np.newaxis])
 
-    def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def tokens(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(2, rows, tokens) ids and types, and (rows, tokens) which of those are real."""
         real = self.real_tokens(rows)
+        tokens = np.zeros((2, *real.shape), np.int64)
+        tokens[:, real] = np.hstack([self._tokens[row] for row in rows])
+        return tokens, real
+
+    def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return self.closed_up(*self.tokens(rows))[0]
+
+    def closed_up(
+        self, tokens: np.ndarray, kept: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The model's inputs for just the kept tokens, and which of their places are real."""
+        real = self._padded(kept.sum(axis=1))
         ids, types = np.full(real.shape, self._pad), np.zeros(real.shape, np.int64)
-        ids[real], types[real] = np.hstack([self._tokens[row] for row in rows])
+        ids[real], types[real] = tokens[:, kept]
         arrays = {"ids": ids, "types": types, "mask": real, "positions": np.indices(real.shape)[1]}
         feeds = {}
         for port in self._ports:
@@ -91,8 +124,8 @@ class TextInputs(Inputs):
                 feeds[port.name] = arrays[role].astype(port.dtype)
             else:  # a language model's cache of earlier tokens, of which there are none
                 empty = (n if isinstance(n, int) else 0 for n in (port.shape or ())[1:])
-                feeds[port.name] = np.zeros((len(rows), *empty), port.dtype)
-        return feeds
+                feeds[port.name] = np.zeros((len(real), *empty), port.dtype)
+        return feeds, real
 
     def look(self, row: int) -> Look:
         texts = [column[row] for column in self.texts]
@@ -102,20 +135,27 @@ class TextInputs(Inputs):
             texts = [text[: ends.get(place, (0, 0))[1]] for place, text in enumerate(texts)]
         return Look(texts=texts)
 
-    def features(self, row: int, values: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
-        texts, (tokens,) = [column[row] for column in self.texts], values.values()
-        encoding, words = self._tokenizer.encode(*texts), dict[tuple[int, int], list[int]]()
-        for place, word in enumerate(zip(encoding.sequence_ids, encoding.word_ids, strict=True)):
-            if word[1] is not None:
-                words.setdefault(word, []).append(place)
-        offsets = encoding.offsets
-        return [
-            (
-                texts[text][offsets[own[0]][0] : offsets[own[-1]][1]].strip(),
-                float(tokens[own].sum()),
+    def words(self, row: int) -> list[Word]:
+        """As the tokenizer parts them, and also at spaces, where some do not."""
+        texts = [column[row] for column in self.texts]
+        encoding, found = self._tokenizer.encode(*texts), list[Word]()
+        last, end = None, 0
+        tokens = zip(encoding.sequence_ids, encoding.word_ids, encoding.offsets, strict=True)
+        for place, (text, number, (start, stop)) in enumerate(tokens):
+            if number is None:
+                continue
+            spaced = any(map(str.isspace, texts[text][end : start + 1]))
+            if (text, number) != last or (spaced and found[-1].text):
+                found.append(Word("", start, []))
+            word, last, end = found.pop(), (text, number), stop
+            found.append(
+                Word(texts[text][word.start : stop].strip(), word.start, [*word.places, place])
             )
-            for (text, _), own in words.items()
-        ]
+        return found
+
+    def features(self, row: int, values: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
+        (tokens,) = values.values()
+        return [(word.text, float(tokens[word.places].sum())) for word in self.words(row)]
 
     def special_ids(self) -> list[int]:
         masked = any(token_role(port.name) == "mask" for port in self._ports)

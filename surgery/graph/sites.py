@@ -47,8 +47,8 @@ def before_a_layer(model: Model, tensor: str) -> set[str]:
     """The tensors that reach `tensor` through a weighted layer. Later ones are just the scores."""
     graph = model.proto.graph
     needed = walk.upstream(graph, [tensor])
-    layers = (node for node in _layers(model.proto) if not needed.isdisjoint(node.output))
-    return walk.upstream(graph, (name for node in layers for name in walk.reads(node)))
+    reaching = (node for node in layers(model.proto) if not needed.isdisjoint(node.output))
+    return walk.upstream(graph, (name for node in reaching for name in walk.reads(node)))
 
 
 def dense_layers(model: Model, sites: Sequence[str]) -> dict[str, tuple[str, str]]:
@@ -83,7 +83,7 @@ def multiplies(node: onnx.NodeProto) -> bool:
     return any(part in node.op_type for part in _WEIGHTED)
 
 
-def _layers(proto: onnx.ModelProto) -> list[onnx.NodeProto]:
+def layers(proto: onnx.ModelProto) -> list[onnx.NodeProto]:
     """The nodes that multiply the data by weights, themselves or in their bodies."""
     graph = proto.graph
     variable, changing = walk.variable(graph), walk.variable(graph, shapes=True)
@@ -104,17 +104,17 @@ def _default_sites(proto: onnx.ModelProto) -> set[str]:
 
     Looking from the reader's side finds a layer's end whatever its activation is made of.
     """
-    graph, layers = proto.graph, _layers(proto)
+    graph, weighted = proto.graph, layers(proto)
     variable, computed = walk.variable(graph), walk.producers(graph)
     changing = walk.variable(graph, shapes=True)
     lookups = [n for n in graph.node if n.op_type in _LOOKUPS and _is_lookup(n, variable, changing)]
-    hidden = walk.downstream(graph, (name for n in layers + lookups for name in n.output if name))
-    before_last = walk.upstream(graph, (name for n in layers for name in walk.reads(n)))
+    hidden = walk.downstream(graph, (name for n in weighted + lookups for name in n.output if name))
+    before_last = walk.upstream(graph, (name for n in weighted for name in walk.reads(n)))
     flattened = {node.input[0] for node in graph.node if node.op_type in _FLATTENERS}
     pools = [node for node in graph.node if _is_pool(node, flattened)]
 
     sites = set()
-    for name in {name for node in layers + pools for name in walk.reads(node)} & hidden:
+    for name in {name for node in weighted + pools for name in walk.reads(node)} & hidden:
         # An integer layer's float input is on the far side of its quantiser.
         node = computed[name]
         sites.add(node.input[0] if node.op_type in _QUANTISERS else name)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from surgery.attribution.parts import PREDICTED
 from surgery.concepts.readout import NONE, Readout
 from surgery.concepts.rules import Rules
 from surgery.concepts.scoring import Scoring, choose_readout
@@ -63,6 +64,22 @@ def start_answering(
     ]  # the sites tell how large a batch can be
     runner = Runner.start(model, samples, tensors, memory, progress)
     return choose_readout(runner, found, scoring, samples.inputs.vocabulary(), deciding=deciding)
+
+
+def scoring_to_explain(model: Model, asked: Scoring | None) -> Scoring:
+    if asked and asked.cutoff is not None:
+        raise SurgeryError("A score is explained, and not a decision. Leave out --cutoff.")
+    return (asked or Scoring()).over(read_record(model).scoring)
+
+
+def explained_class(readout: Readout, asked: Scoring | None) -> int:
+    if readout.kind == "embedding":
+        raise SurgeryError(
+            f"The output {readout.output!r} is an embedding, and has no class to explain. "
+            "--scores regression --target N explains one of its values."
+        )
+    aimed = (asked and asked.target is not None) or readout.kind == "regression"
+    return readout.target if aimed and readout.target is not None else PREDICTED
 
 
 def laid_out(runner: Runner, names: Sequence[str], named: Sequence[str]) -> list[Site]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.attribution.answer import answered
-from surgery.attribution.graphs import PREDICTED
 from surgery.attribution.origins import Origin, float_origins, laid_out
 from surgery.attribution.working import WITHOUT_GRADIENTS, Working, flattened
 from surgery.autodiff.builder import Value
@@ -17,9 +16,9 @@ from surgery.errors import SurgeryError
 from surgery.graph import signature, walk
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
-from surgery.graph.record import read_record, with_defaults
+from surgery.graph.record import with_defaults
 from surgery.graph.sites import before_a_layer, choose_sites
-from surgery.jobs.common import start_answering
+from surgery.jobs.common import explained_class, scoring_to_explain, start_answering
 from surgery.runtime import tracing
 from surgery.runtime.batching import probe_rows
 from surgery.runtime.runner import Runner
@@ -97,10 +96,7 @@ def get_ready(
     deployed: bool = False,
 ) -> Ready:
     """A `deployed` result keeps its weights, and takes any size that the model declares."""
-    asked = scoring or Scoring()
-    if asked.cutoff is not None:
-        raise SurgeryError("A score is explained, and not a decision. Leave out --cutoff.")
-    scoring = asked.over(read_record(model).scoring)
+    asked, scoring = scoring, scoring_to_explain(model, scoring)
     model = with_defaults(model)
     model = flattened(model if deployed else model.lightened())
     end, names = scoring.locate(model).tensor, choose_sites(model, sites)
@@ -111,8 +107,7 @@ def get_ready(
     runner, readout = start_answering(
         model, samples, scoring, tensors, memory, progress, deciding=False
     )
-    aimed = asked.target is not None or readout.kind == "regression"
-    target = readout.target if aimed and readout.target is not None else PREDICTED
+    target = explained_class(readout, asked)
     feeding = walk.upstream(graph, [end]) if sites else before_a_layer(model, end)
     usable = [
         runner.survey.sites[name] for name in names if name in feeding & runner.survey.sites.keys()

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper
 
-from surgery.concepts.kinds import Explainer
+from surgery.attribution.settings import Settings
+from surgery.concepts.kinds import BY_PERTURBATION, Explainer
 from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
@@ -13,9 +14,9 @@ from surgery.files import PathLike
 from surgery.graph.fragment import remove
 from surgery.graph.model import Model, check_destination, saving
 from surgery.graph.record import KEY
+from surgery.jobs.by_gradient import explaining
 from surgery.jobs.common import files_read
 from surgery.jobs.differentiate import get_ready
-from surgery.jobs.explain import check_method, explaining
 from surgery.runtime.session import Session
 from surgery.runtime.workers import Progress, silent
 
@@ -38,17 +39,15 @@ def export_explainer(
     The `samples` show the model's shapes. The rest is as for `explain`.
     """
     path = Path(path)
-    check_method(method, baseline)
-    if method == "integrated-gradients":
-        raise SurgeryError(
-            "integrated-gradients takes many runs. Export deeplift, which takes one."
-        )
+    asked = Settings(method, baseline, site=site).checked()
+    if method in ("integrated-gradients", *BY_PERTURBATION):
+        raise SurgeryError(f"{method} takes many runs. Export deeplift, which takes one.")
     others = baseline if isinstance(baseline, Samples) else None
     check_destination(model, path, files_read(samples, others))
     ready = get_ready(
         model, samples, [site] if site else (), scoring, memory, progress, deployed=True
     )
-    graph = explaining(ready, samples, method, baseline, site)
+    graph = explaining(ready, samples, asked)
     if graph.baseline.paired:
         raise SurgeryError("An exported file holds one baseline, and not one for each sample.")
     op, found = graph.working.op, graph.attributions(method)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surgery.attribution.baselines import Baseline
-from surgery.attribution.graphs import PREDICTED, Explaining
+from surgery.attribution.graphs import Explaining
 from surgery.attribution.maps import by_channel
+from surgery.attribution.parts import PREDICTED, Aim
 from surgery.attribution.running import Pass
 from surgery.attribution.vectors import Influence, influence
 from surgery.concepts import thresholds as limits
@@ -102,7 +103,8 @@ def _gradients(ready: Ready, sites: Sequence[Site]) -> tuple[list[np.ndarray], n
         [np.empty((count, site.size), "f4") for site in sites],
         np.empty(count, int),
     )
-    for part in Pass(ready.runner, whole, sites, ready.room_for(working)).once():
+    every, aim = np.arange(len(predicted)), Aim(np.full(len(predicted), ready.target))
+    for part in Pass(ready.runner, whole, sites, every, ready.room_for(working)).once(every, aim):
         predicted[part.rows] = part.classes
         for own, values in zip(gradients, part.values, strict=True):
             own[part.rows] = values.reshape(len(part.rows), -1)

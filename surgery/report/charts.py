@@ -6,14 +6,17 @@ from functools import singledispatch
 from surgery.concepts.evidence import Effect
 from surgery.concepts.relations import Relations
 from surgery.jobs.audit import Audit
+from surgery.jobs.compare import Comparison
 from surgery.jobs.discover import Discovery
 from surgery.jobs.evaluate import Evaluation
 from surgery.jobs.explain import Attribution
 from surgery.jobs.inject import Injection
+from surgery.jobs.overview import Overview
 from surgery.jobs.scan import Scan
 from surgery.jobs.sweep import Sweep
 from surgery.jobs.tcav import Tcav
 from surgery.report.canvas import Chart
+from surgery.report.check_plots import check_charts
 from surgery.report.effect_plots import (
     Bar,
     effects_chart,
@@ -21,12 +24,13 @@ from surgery.report.effect_plots import (
     relations_chart,
     success_chart,
 )
+from surgery.report.explain_sentences import explained_text
 from surgery.report.neuron_plots import depth_chart, steps_chart
 from surgery.report.sample_plots import bars_chart, examples_chart, heat_chart, words_chart
-from surgery.report.sentences import explained_text
 from surgery.results import Result
 
 SAMPLES, EXAMPLES = 12, 6  # that are drawn: of an attribution, and for each proposed concept
+_COLUMNS = 8  # of a table, whose levels are drawn
 
 
 @singledispatch
@@ -73,7 +77,7 @@ def _relations(result: Relations) -> list[Chart]:
 @charts.register
 def _attribution(result: Attribution) -> list[Chart]:
     found = []
-    for row in range(0 if result.at_site else min(len(result.samples), SAMPLES)):
+    for row in range(0 if result.about == "site" else min(len(result.samples), SAMPLES)):
         title, look = explained_text(result, row), result.samples.inputs.look(row)
         maps = [own[row] for own in result.values.values() if own.ndim == 4]
         if look.picture is not None and maps:
@@ -83,8 +87,28 @@ def _attribution(result: Attribution) -> list[Chart]:
                 (f"{name} = {look.cells[name]}" if name in look.cells else name, value)
                 for name, value in features
             ]
-            found.append(words_chart(title, features) if look.texts else bars_chart(title, named))
+            in_text = look.texts and result.about == "inputs"
+            found.append(words_chart(title, features) if in_text else bars_chart(title, named))
     return found
+
+
+@charts.register
+def _overview(result: Overview) -> list[Chart]:
+    columns, top = [own for own in result.features if own.levels], result.features[:SAMPLES]
+    if not columns:
+        return [bars_chart("Mean value", [(own.name, own.mean.value) for own in top])]
+    found = [bars_chart("Mean size, whatever the sign", [(own.name, own.size) for own in top])]
+    for column in columns[:_COLUMNS]:
+        levels = [(own.name, own.mean.value) for own in column.levels[:SAMPLES]]
+        found.append(bars_chart(f"Mean value by {column.name}", levels, ranked=False))
+    return found
+
+
+@charts.register
+def _comparison(result: Comparison) -> list[Chart]:
+    return [
+        own for n, check in result.checks.items() for own in check_charts(n, check, result.picture)
+    ]
 
 
 @charts.register

@@ -10,7 +10,7 @@ from surgery.jobs.audit import Audit
 from surgery.report.canvas import png
 from surgery.report.charts import charts
 from surgery.report.page import page
-from surgery.results import Result
+from surgery.results import DRAWN, Result
 
 
 def draw(
@@ -41,6 +41,6 @@ def draw(
 
 
 def check_drawing(path: Path, inputs: Iterable[Path]) -> None:
-    if path.suffix.lower() not in (".html", ".png"):
+    if path.suffix.lower() not in DRAWN:
         raise SurgeryError(f"Cannot tell a format from the name {path}. End it in .html or .png.")
     check_output(path, inputs)

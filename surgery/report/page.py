@@ -20,7 +20,7 @@ from PIL import Image
 from surgery.concepts import thresholds
 from surgery.concepts.answer import Gate
 from surgery.concepts.panel import MAX_SETTINGS, Panel
-from surgery.report import figures, sentences
+from surgery.report import explain_sentences, figures, sentences
 from surgery.report.canvas import Chart, svg
 from surgery.report.charts import EXAMPLES, SAMPLES, charts
 from surgery.report.neuron_plots import density_chart, depth_chart, steps_chart
@@ -88,6 +88,7 @@ def _templates() -> jinja2.Environment:
     templates.globals |= {
         "figures": figures,
         "sentences": sentences,
+        "explained": explain_sentences,
         "limits": thresholds,
         "charts": charts,
         "depth_chart": depth_chart,

@@ -22,13 +22,20 @@ _THUMBNAIL = 160
 _NO_MARGINS = (0.1, 0.1, 0.1, 0.05)
 
 
-def heat_chart(title: str, picture: np.ndarray, values: np.ndarray) -> Chart:
-    """`values` are shaped like the input, with the channels first or last."""
+def heat_of(picture: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int, float]:
+    """Sums over small squares, their side, and the size at which colours saturate.
+
+    `values` are shaped like the input, with the channels first or last.
+    """
     heat = values.sum(axis=2 if values.shape == picture.shape else 0)
-    whole, side = heat.shape, -(-max(heat.shape) // _CELLS)
-    for axis, length in enumerate(whole):
+    side = -(-max(heat.shape) // _CELLS)
+    for axis, length in enumerate(heat.shape):
         heat = np.add.reduceat(heat, np.arange(0, length, side), axis)
-    limit = float(np.percentile(np.abs(heat), _SATURATED) or np.abs(heat).max() or 1)
+    return heat, side, float(np.percentile(np.abs(heat), _SATURATED) or np.abs(heat).max() or 1)
+
+
+def heat_chart(title: str, picture: np.ndarray, values: np.ndarray) -> Chart:
+    whole, (heat, side, limit) = picture.shape, heat_of(picture, values)
 
     def paint(axes: Axes) -> None:
         axes.imshow(picture.mean(axis=2), "gray", vmin=-150, vmax=255)
@@ -73,8 +80,8 @@ def words_chart(title: str, features: Features) -> Chart:
     return Chart(title, _largest(features), paint, _LINE * (line + 1) + 0.15, margins=_NO_MARGINS)
 
 
-def bars_chart(title: str, features: Features) -> Chart:
-    shown = sorted(features, key=lambda own: -abs(own[1]))[:_BARS]
+def bars_chart(title: str, features: Features, *, ranked: bool = True) -> Chart:
+    shown = sorted(features, key=lambda own: -abs(own[1]) * ranked)[:_BARS]
     values = np.array([value for _, value in shown])
     limit = 1.05 * float(np.abs(values).max()) or 1
 

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from surgery.concepts.tally import Agreement
     from surgery.concepts.verdict import Finding
     from surgery.jobs.audit import Audit
-    from surgery.jobs.discover import Discovery
-    from surgery.jobs.explain import Attribution
 
 # In the order in which a reviewer should meet them.
 MEANINGS = {
@@ -173,29 +171,3 @@ def preprocessing_text(steps: dict[str, Any]) -> str:
         f"over the deviation {numbers(steps['deviation'])}": set(steps["deviation"]) != {1},
     }
     return "; ".join(text for text, applies in done.items() if applies)
-
-
-def attribution_text(result: Attribution) -> str:
-    text = f"By {result.method}" + (f" at {result.layer}." if result.layer else ".")
-    if result.gaps is not None:
-        text += (
-            " A sample's values sum to the change in its score from the baseline "
-            f"({result.baseline}), but for a gap of at most {abs(result.gaps).max():.2g}."
-        )
-    if result.straight_through:
-        text += " The model is quantised, and the gradient passes straight through its rounding."
-    return text
-
-
-def explained_text(result: Attribution, row: int) -> str:
-    return f"{result.samples.names[row]}: {result.readout.columns[result.classes[row]]}"
-
-
-def discovery_text(result: Discovery) -> str:
-    text = f"{len(result.concepts)} concepts in {result.site}."
-    if result.completeness is None:
-        return f"{text} The held-out samples all get one class, so completeness is not defined."
-    return (
-        f"{text} On held-out samples, they recover {result.completeness:.0%} of the model's "
-        "decisions above chance."
-    )

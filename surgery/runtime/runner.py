@@ -47,12 +47,13 @@ class Runner:
         found = survey(model, source, list(dict.fromkeys(tensors)))
         return cls(model, source, found, budget, sum(weights), progress)
 
-    def batch_size(self, share: float = 1) -> int:
-        """For samples of this share of the longest one's length."""
+    def batch_size(self, length: int | None = None) -> int:
+        """For samples of this length, or else for the longest."""
         if self.survey.alone:
             return 1
         # Each batch reads all the weights, so a large model wants larger ones.
         batch_bytes = max(_BATCH_BYTES, self.weight_bytes / 4)
+        share = length / self.survey.longest if length else 1
         fitting = int(np.clip(batch_bytes // (share * self._sample_bytes), 1, _MAX_BATCH))
         return self.survey.batching.fixed or fitting
 
@@ -74,20 +75,24 @@ class Runner:
     def _thread_bytes(self) -> int:
         return _WORKING_COPIES * self.batch_size() * self._sample_bytes
 
-    def batches(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Samples that vary in length go with others of the same, so none needs padding."""
-        lengths, groups = self.source.lengths, [(rows, 1.0)]
+    def batches(self, rows: np.ndarray, lengths: np.ndarray | None = None) -> list[np.ndarray]:
+        """Samples that vary in length go with others of the same, so none needs padding.
+
+        `lengths` is for rows that are not the source's.
+        """
+        lengths, sized = (
+            self.source.lengths if lengths is None else lengths,
+            [(rows, self.batch_size())],
+        )
         if lengths is not None:
-            groups = [
-                (rows[lengths[rows] == n], n / lengths.max()) for n in np.unique(lengths[rows])
-            ]
-        sized = ((own, self.batch_size(share)) for own, share in groups)
+            each = lengths[rows]
+            sized = [(rows[each == n], self.batch_size(n)) for n in np.unique(each)]
         return [own[at : at + size] for own, size in sized for at in range(0, len(own), size)]
 
     def kept_bytes(self, tensors: Sequence[str], rows: np.ndarray) -> int:
         """What it takes to keep these tensors for these rows."""
         lengths = self.source.lengths
-        count = len(rows) if lengths is None else lengths[rows].sum() / lengths.max()
+        count = len(rows) if lengths is None else lengths[rows].sum() / self.survey.longest
         return int(count * sum(self.survey.sizes[name] for name in tensors))
 
     def over(self, source: Source) -> "Runner":

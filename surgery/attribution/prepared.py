@@ -1,0 +1,20 @@
+"""A method that is ready to explain any of some samples."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from surgery.attribution.parts import Aim, Part
+from surgery.concepts.readout import Readout
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    readout: Readout
+    target: int  # the class that was asked for, or PREDICTED
+    shapes: dict[str, tuple[int, ...]]  # of the longest sample, in each explained tensor
+    parts: Callable[[np.ndarray, Aim], Iterator[Part]]  # for some rows, which rise
+    baseline: str | None = None
+    layer: str | None = None  # Grad-CAM's
+    straight_through: bool = False

@@ -1,0 +1,1 @@
+"""Checks that say which explanation methods to believe, for one model."""

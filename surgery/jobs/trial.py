@@ -1,0 +1,126 @@
+"""Run the checks on some explanation methods, sharing the explanations that they need."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from surgery.attribution.parts import Aim
+from surgery.attribution.settings import COMPLETE, Settings
+from surgery.checks import axioms, deletion, pointing, similarity
+from surgery.checks.outcome import Checked, Explained, Explanations
+from surgery.concepts.kinds import Check, Explainer
+from surgery.data.samples import Samples
+from surgery.errors import SurgeryError
+from surgery.graph.model import Model
+from surgery.jobs.explainers import Explainers
+from surgery.runtime.workers import silent
+
+_COSTLY = ("lime", "shapley", "kernel-shap", "l-shapley", "c-shapley")
+_CHEAP_BATCH = 100  # if so many samples run at once, the costly methods take no time to speak of
+
+
+class Trial:
+    def __init__(self, explainers: Explainers, named: Sequence[Explainer], count: int) -> None:
+        self._explainers, self._count, self._named = explainers, count, bool(named)
+        self.staged, samples = explainers.staged, explainers.samples
+        rng = np.random.default_rng(explainers.asked.seed)
+        self.rows = np.sort(rng.permutation(len(samples))[:count])
+        self.methods, self.skipped = (
+            list(dict.fromkeys(named or get_args(Explainer))),
+            dict[str, str](),
+        )
+        if not named and self.staged.playing.runner.batch_size() < _CHEAP_BATCH:
+            self.methods = [method for method in self.methods if method not in _COSTLY]
+            reason = "It runs the model hundreds of times for each sample. Name it with --method."
+            self.skipped |= dict.fromkeys(_COSTLY, reason)
+        self._aim, _ = self.staged.playing.settle(
+            self.rows, Aim(np.full(len(samples), self.staged.target))
+        )
+
+    def run(self, check: Check) -> Checked:
+        model, samples, seed = (
+            self._explainers.model,
+            self._explainers.samples,
+            self._explainers.asked.seed,
+        )
+        playing, readout = self.staged.playing, self.staged.readout
+        if check in ("hybrid", "agreement"):
+            task = pointing.hybrid if check == "hybrid" else pointing.agreement
+            return task(self._explain, model, samples, playing, readout, self._count, seed)
+        common = self._explain, model, samples, self.rows, self._aim, self._found
+        if check == "randomisation":
+            return similarity.randomisation(*common, seed, self._answers)
+        if check == "class":
+            return similarity.class_sensitivity(*common, len(readout.columns), seed)
+        if check == "deletion":
+            return deletion.deletion(self._found, self._falls)
+        return axioms.axioms(self._explain_known, self._found, -self._falls[:, -1, -1])
+
+    @functools.cached_property
+    def _found(self) -> Explanations:
+        return self._explain(self._explainers.model, self._explainers.samples, self.rows, self._aim)
+
+    @functools.cached_property
+    def _falls(self) -> np.ndarray:
+        seed = self._explainers.asked.seed
+        return deletion.falls(self.staged.playing, self.rows, self._aim, self._found, seed)
+
+    def _answers(self, model: Model) -> np.ndarray:
+        own = self._explainers
+        playing = (own if model is own.model else replace(own, model=model)).staged.playing
+        return np.vstack(
+            list(playing.runner.each_batch(playing.game.scores, self.rows, "Checking"))
+        )
+
+    def _explain(self, model: Model, samples: Samples, rows: np.ndarray, aim: Aim) -> Explanations:
+        own = self._explainers
+        if model is not own.model or samples is not own.samples:
+            own = replace(own, model=model, samples=samples)
+        found, refused = _explained(own, self.methods, rows, aim)
+        for method, reason in refused.items():
+            if self._named or not found:
+                raise SurgeryError(reason)
+            self.methods.remove(method)
+            self.skipped[method] = reason
+        return found
+
+    def _explain_known(
+        self, model: Model, samples: Samples, rows: np.ndarray, aim: Aim
+    ) -> Explanations:
+        """With the settings that suit the axioms' own model, and by whichever methods it allows."""
+        plain = Explainers(model, samples, Settings("occlusion"), None, None, silent)
+        return _explained(plain, self.methods, rows, aim)[0]
+
+
+def _explained(
+    explainers: Explainers, methods: Sequence[Explainer], rows: np.ndarray, aim: Aim
+) -> tuple[Explanations, dict[Explainer, str]]:
+    """Also gives the methods that refused, and why."""
+    game, found, refused = explainers.staged.playing.game, {}, {}
+    places = {
+        row: (deal, place) for deal in game.deals(rows) for place, row in enumerate(deal.rows)
+    }
+    for method in methods:
+        try:
+            prepared = explainers.prepare(method, rows, rivals=aim.rivals is not None)
+        except SurgeryError as error:
+            refused[method] = str(error)
+            continue
+        each = {}
+        for part in prepared.parts(rows, aim):
+            arrays = dict(zip(prepared.shapes, part.values, strict=True))
+            changes = part.scores - (part.starts if method in COMPLETE else np.nan)
+            for number, row in enumerate(part.rows):
+                values = [
+                    np.array(arrays[name][number], np.float32)
+                    if name in arrays
+                    else np.zeros(shape)
+                    for name, shape in game.shapes.items()
+                ]
+                deal, place = places[row]
+                each[row] = Explained(values, deal.pooled(place, values), changes[number])
+        found[method] = [each[row] for row in rows]
+    return found, refused

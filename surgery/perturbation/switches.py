@@ -1,0 +1,69 @@
+"""Concepts as a game: a hidden concept's switch is set to absent, and the others are left alone."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from surgery.concepts.readout import Readout
+from surgery.concepts.tail import Tail
+from surgery.data.labels import ABSENT
+from surgery.graph.record import Switch
+from surgery.perturbation.game import Task, Turns
+from surgery.perturbation.scores import Unsquashing
+from surgery.runtime.runner import Runner
+
+_DEALT = 4096  # samples at a time
+
+
+class SwitchGame:
+    """`runner` has the model without its switches. What comes before them is reused."""
+
+    text, ordered, undrawn = "every concept switched to absent", False, 0.0
+
+    def __init__(self, runner: Runner, readout: Readout, switches: Sequence[Switch]) -> None:
+        sites = list(dict.fromkeys(edit.site.name for own in switches for edit in own.edits))
+        self.runner, self.tail = runner, Tail(runner, sites, [readout.tensor], {}, np.arange(1))
+        self._switched = self.tail.switched([switch.edits for switch in switches])
+        self._baked = np.array([switch.baked for switch in switches])
+        self._unsquash = Unsquashing.of(readout)
+        self.shapes = {own.input: tuple[int, ...]() for own in switches if not own.baked}
+        self.largest = (len(self.shapes),)
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        return next(self.without(rows, np.zeros((1, *self.largest), bool)))
+
+    def without(self, rows: np.ndarray, hidden: np.ndarray) -> Iterator[np.ndarray]:
+        """The scores of one batch, for each row of (coalitions, concepts) booleans."""
+        part, settings = self.tail.begin(rows), np.tile(self._baked, (len(hidden), 1))
+        settings[:, self._baked == 0] = ABSENT * hidden
+        return (self._unsquash(self._switched(part, own)[0]) for own in settings)
+
+    def deals(self, rows: np.ndarray) -> Iterator["SwitchDeal"]:
+        return (SwitchDeal(self, rows[at : at + _DEALT]) for at in range(0, len(rows), _DEALT))
+
+
+class SwitchDeal:
+    def __init__(self, game: SwitchGame, rows: np.ndarray) -> None:
+        self._game, self.rows, self.grid = game, rows, game.largest
+        self.differs = np.ones((len(rows), 1, *self.grid), bool)
+
+    def tasks(self, turns: Turns) -> list[Task]:
+        """Every sample has the same coalitions, so a batch is some samples in one of them."""
+        places = np.unique(turns.samples)
+        table, rows = np.arange(len(turns.samples)).reshape(len(places), -1), self.rows[places]
+
+        def run(batch: np.ndarray) -> int:
+            own = table[np.searchsorted(rows, batch)]
+            each = self._game.without(batch, turns.hidden(own[0]))
+            for column, scores in zip(own.T, each, strict=True):
+                turns.record(column, scores)
+            return own.size
+
+        return [functools.partial(run, batch) for batch in self._game.runner.batches(rows)]
+
+    def spread(self, places: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+        return list(values.T)
+
+    def pooled(self, place: int, values: Sequence[np.ndarray]) -> np.ndarray:
+        return np.hstack(values)
