@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from captum import attr
-from captum._utils.models import SkLearnLinearRegression
+from captum._utils.models.linear_model import SkLearnLinearRegression
 from common import report, seconds
 from peers import TIMM, Pair
 
@@ -42,7 +42,6 @@ class Peer:
         else:
             side = torch.arange(224) // PATCH
             self.features = (side[:, None] * (224 // PATCH) + side)[None, None]
-        self.count = int(self.features.max()) + 1
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not self.text:
@@ -117,7 +116,7 @@ def measure(pair: Pair, method: str) -> tuple[float, float]:
     report(f"  {method}: Captum's error, x ours", their_error / error)
     # Errors fall with the root of the evaluations. Try somewhat more than that asks for.
     if (fewer := int(1.2 * EVALUATIONS * (error / their_error) ** 2)) < EVALUATIONS:
-        fewer = max(fewer, 4 * max(peer.count for peer in peers))
+        fewer = max(fewer, EVALUATIONS // 4)
         less, _, new_error = timed(lambda seed: ours(seed + 2, fewer), 2)
         report(
             f"  {method}: Captum's error, x ours with {fewer} evaluations", their_error / new_error

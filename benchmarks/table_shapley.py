@@ -73,7 +73,7 @@ def main() -> None:
 
     own = {
         n: measured(f"kernel-shap, {n}", lambda n=n: ours("kernel-shap", evaluations=n))
-        for n in (256, 384, 1072, 2072)
+        for n in (128, 192, 256, 768, 1072)
     }
     own[4096] = measured("shapley", lambda: ours("shapley"))
     for count in (256, "auto"):

@@ -63,14 +63,14 @@ class ArrayDeal:
         self._game, self.rows, self.grid = game, rows, game.largest
         self._x, self._real = game.samples.take(rows), game.samples.real_tokens(rows)
         stand_ins, differing = game.fill.stand_ins(rows, self._x), []
-        self._stand_ins = {}
+        self._pools = {}  # the samples, and then the stand-ins: for all of them, or for each
         for name, layout in game.layouts.items():
             x, other = self._x[name][:, np.newaxis], stand_ins[name]
             if self._real is not None and self._real.shape[1:] == x.shape[2:3]:  # padding stays
                 real = self._real.reshape(len(x), 1, -1, *[1] * (x.ndim - 3))
                 other = np.where(real, other, x)
             differs = (x != other) & ((x == x) | (other == other))
-            self._stand_ins[name] = np.broadcast_to(other, differs.shape)
+            self._pools[name] = np.vstack([own.reshape(-1, *layout.shape) for own in (x, other)])
             differing.append(layout.summed(differs.reshape(*differs.shape[:2], *layout.shape)) > 0)
         self.differs = np.concatenate(differing, axis=2)
 
@@ -90,11 +90,16 @@ class ArrayDeal:
 
     def _run(self, turns: Turns, batch: np.ndarray) -> int:
         samples, draws = turns.samples[batch], turns.draws[batch]
-        arrays = {name: array.take(samples, axis=0) for name, array in self._x.items()}
+        arrays = {n: x.take(samples, axis=0) for n, x in self._x.items() if n not in self._pools}
         for name, layout, hidden in self._by_input(turns.hidden(batch)):
-            shape = (len(batch), *layout.shape)
-            other = self._stand_ins[name][samples, draws].reshape(shape)
-            np.copyto(arrays[name].reshape(shape), other, where=layout.stretched(hidden))
+            pool, count = self._pools[name], self.differs.shape[1]
+            others = len(self.rows) + draws + samples * count * (len(pool) > len(self.rows) + count)
+            if layout.count == 1:  # a column: strings are slow to copy, so each is taken once
+                own = pool.take(np.where(hidden[:, 0], others, samples), axis=0)
+            else:
+                own = pool.take(samples, axis=0)
+                np.copyto(own, pool.take(others, axis=0), where=layout.stretched(hidden))
+            arrays[name] = own.reshape(len(batch), *self._game.shapes[name])
         real = None if self._real is None else self._real[samples]
         turns.record(batch, self._game.scorer(arrays, real))
         return len(batch)

@@ -46,7 +46,9 @@ class Batching:
     def stack(self, samples: Feeds) -> dict[str, np.ndarray]:
         """Turn arrays with the samples on axis 0 into feeds."""
         return {
-            name: np.ascontiguousarray(np.moveaxis(array, 0, self.axes[name]))
+            name: np.ascontiguousarray(
+                np.moveaxis(array, 0, self.axes[name]) if self.axes[name] else array
+            )
             for name, array in samples.items()
         }
 

@@ -19,7 +19,7 @@ Picked = slice | np.ndarray
 ALL = slice(None)
 
 _BATCH_BYTES = 8e6  # activations that still fit a processor's cache
-_MAX_BATCH = 2048
+_MAX_BATCH = 8192
 _WORKING_COPIES = 3  # of a batch's activations, in onnxruntime's arena and its outputs
 
 

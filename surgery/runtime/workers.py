@@ -1,16 +1,23 @@
 """Spread work over the cores. onnxruntime, Pillow, NumPy and the kernels all release the GIL."""
 
+import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Called with a stage's name and the share of it that is done.
 Progress = Callable[[str, float], None]
+
+_COUNTING, _LIMITS = threading.RLock(), list[Any]()
 
 
 def silent(stage: str, done: float) -> None:
@@ -28,12 +35,30 @@ def in_parallel(
     threads = threads or cores()
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
+    with _one_blas_thread():
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """After each product of matrices, BLAS's own threads spin, and take the cores from ours."""
+    with _COUNTING:
+        _LIMITS.append(_blas().limit(limits=1))
+    try:
+        yield
     finally:
-        pool.shutdown(cancel_futures=True)
+        with _COUNTING:  # whichever pool ends last restores what the first one found
+            _LIMITS.pop().restore_original_limits()
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
