@@ -9,6 +9,7 @@ from surgery.errors import SurgeryError
 from surgery.graph import walk
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
+from surgery.runtime.runner import Runner
 
 
 def by_channel(model: Model, site: Site) -> Site:
@@ -27,9 +28,18 @@ def by_channel(model: Model, site: Site) -> Site:
     return replace(site, shape=shape, pooled=others)
 
 
-def default_map(model: Model, sites: list[Site]) -> Site:
+def default_map(model: Model, runner: Runner, sites: list[Site]) -> Site:
     """The last convolution's maps, or the last tokens that attention still mixes."""
     graph, spread = model.proto.graph, [own for own in sites if not (own.flat or own.merge)]
+    if folded := [
+        node.input[0]
+        for own in sites
+        if own.merge and (node := walk.producers(graph)[own.name]).op_type == "Reshape"
+    ]:
+        # GPT-2 folds its tokens into the batch for each dense layer, so look just before that.
+        laid = runner.knowing(folded).survey.sites
+        before = (laid[name] for name in folded if name in laid)
+        spread = [*(own for own in before if len(own.shape) == 3 and not own.merge), *spread]
     variable = walk.variable(graph)
     attention = (n for n in graph.node if n.op_type == "MatMul" and variable.issuperset(n.input))
     mixed = walk.upstream(graph, (node.output[0] for node in attention))

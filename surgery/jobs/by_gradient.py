@@ -50,7 +50,9 @@ def explaining(
 ) -> Explaining:
     method, layer = asked.method, None
     if method.endswith("grad-cam"):
-        layer = ready.sites[0] if asked.site else default_map(ready.model, ready.sites)
+        layer = (
+            ready.sites[0] if asked.site else default_map(ready.model, ready.runner, ready.sites)
+        )
         layer = by_channel(ready.model, layer)
     origins = ready.origins(ready.sites if asked.site and not layer else ())
     sources = [own.site.name for own in origins if method != "grad-cam"]
