@@ -19,7 +19,7 @@ _FOUND, _UNSETTLED = 3, 4  # exit statuses
 
 @click.command()
 @options.model
-@sources.samples(concepts="every", pairs=True)
+@sources.samples(concepts="every", pairs=True, cluster=True)
 @edit_options.edits
 @click.option(
     "--population", type=options.PATH, metavar="FILE", help="Average the effects over these rows."
@@ -141,7 +141,7 @@ def diagnose(
 
 @click.command()
 @options.model
-@sources.samples(concepts="switches", pairs=True)
+@sources.samples(concepts="switches", pairs=True, cluster=True)
 @options.rules
 @click.option("--together", is_flag=True, help="Also try every combination of the switches.")
 @options.drawing

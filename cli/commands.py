@@ -1,5 +1,6 @@
 """Each command parses, calls its library function and prints."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ def inject(
 
 @click.command()
 @options.model
-@sources.samples(concepts=None)
+@sources.samples(concepts=None, cluster=True)
 @options.states
 @options.destination("Write every score to a .csv or .npz file.")
 @options.memory
@@ -89,10 +90,30 @@ def run(
     as_json: bool,
 ) -> None:
     """Predict for some samples, with or without switches."""
-    job = source.open(model_path, memory, as_json)
+    from surgery.jobs.predictions import check_predictions_path
+
+    model, scoring, cluster = source.start(model_path)
+    samples = surgery.read_parts(model, source.samples or "", label=source.label, **source.reading)
+    if out:
+        check_predictions_path(out, [*model.files, *samples.files, *filter(None, [source.classes])])
     with progress() as report:
-        result = surgery.run(job.model, job.samples, states, path=out, **job.settings(report))
-    job.show(views.predictions(result, out), as_json)
+        work = functools.partial(
+            surgery.run,
+            model,
+            samples,
+            scoring=scoring,
+            cluster=cluster,
+            memory=memory,
+            progress=report,
+        )
+        result = work(states)
+        unswitched = work() if source.label and states else result
+    facts = source.facts(model, result.parts.truncated, len(result))
+    if source.label:
+        facts["accuracy"] = sources.checked(surgery.Accuracy.of(unswitched), as_json)
+    if out:
+        result.save(out)
+    show(views.predictions(result, out).knowing(facts), as_json)
 
 
 @click.command()
@@ -116,7 +137,7 @@ def inspect(model_path: Path, as_json: bool) -> None:
 
 @click.command()
 @options.model
-@sources.samples(concepts="named")
+@sources.samples(concepts="named", cluster=True)
 @options.metric
 @options.sites
 @click.option(
@@ -148,6 +169,7 @@ def scan(
             chance=bool(out),
             sites=sites,
             seed=seed,
+            cluster=job.cluster,
             memory=memory,
             progress=report,
         )

@@ -49,7 +49,7 @@ def _hiding(command: options.Command) -> options.Command:
 
 @click.command()
 @options.model
-@sources.samples(concepts=None)
+@sources.samples(concepts=None, cluster=True)
 @click.option(
     "--method",
     type=click.Choice(get_args(Explainer)),
@@ -93,7 +93,7 @@ def explain(
 
     The score is that of --target, or else of each sample's predicted class.
     """
-    if export and (out or overall or any(tuning.values())):
+    if export and (out or overall or source.cluster or any(tuning.values())):
         raise click.UsageError(
             "--export writes a model, and explains nothing. Of a method's options, it takes only "
             "--baseline and --site. Leave out -o, --steps and the like."

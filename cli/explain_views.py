@@ -48,7 +48,7 @@ def attribution(result: surgery.Attribution) -> View:
             "baseline": result.baseline,
             "layer": result.layer,
             "straight_through": result.straight_through,
-            "explanations": list(map(entry, range(count))),
+            "explanations": map(entry, range(count)),
             "scores": readout_fields(result.readout),
         }
 

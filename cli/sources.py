@@ -69,7 +69,18 @@ _READING = [
         "--cutoff", type=float, help="The probability or value at which a decision turns."
     ),
     click.option("--classes", type=PATH, metavar="FILE", help="The classes' names, one to a line."),
+    click.option(
+        "--device",
+        default="auto",
+        metavar="auto|cpu|cuda[:N]",
+        help="Where the model runs.  [default: auto, which takes a GPU if it can]",
+    ),
 ]
+_CLUSTER = click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="Split the work among a Dask scheduler's workers. `local` starts one for each core.",
+)
 
 
 @dataclass(frozen=True)
@@ -82,10 +93,12 @@ class Job:
     facts: dict[str, Any]  # about the samples, for --json
     memory: int | None
     test: surgery.Samples | None
+    cluster: surgery.Cluster | None
 
     def settings(self, report: Progress) -> dict[str, Any]:
         """What every library function that runs a model takes."""
-        return {"scoring": self.scoring, "memory": self.memory, "progress": report}
+        spread = {"cluster": self.cluster} if self.cluster else {}
+        return {"scoring": self.scoring, "memory": self.memory, "progress": report, **spread}
 
     def check_drawing(self, out: Path | None, *others: Path) -> None:
         """Before the work, which may be long. `others` are further inputs."""
@@ -96,7 +109,7 @@ class Job:
             check_drawing(out, (*self.model.files, *self.samples.files, *tested, *others))
 
     def show(self, view: View, as_json: bool) -> None:
-        show(View(lambda: view.fields() | self.facts, view.lines), as_json)
+        show(view.knowing(self.facts), as_json)
 
     def show_and_draw(self, view: View, as_json: bool, result: Result, out: Path | None) -> None:
         if out:
@@ -116,6 +129,8 @@ class Source:
     target: str | None
     cutoff: float | None
     classes: Path | None
+    device: str
+    cluster: str | None = None
     concepts: tuple[str, ...] = ()
     present: tuple[Path, ...] = ()
     absent: Path | None = None
@@ -143,34 +158,48 @@ class Source:
         """
         if self.unnamed == "needed" and not (self.concepts or edited):
             raise click.UsageError("Give --concept, or an edit to make pairs with.")
-        model = surgery.load(path)
-        classes = read_text(self.classes).strip().splitlines() if self.classes else None
-        scoring = surgery.Scoring(self.output, self.scores, self.target, self.cutoff, classes)
+        model, scoring, cluster = self.start(path)
         samples = self._read(model, edited)
         test = self._read_test(model, self.test) if self.test else None
         if self.classes:
             samples = replace(samples, files=(*samples.files, self.classes))
-        facts: dict[str, Any] = {"truncated": samples.inputs.truncated, "repeats": samples.repeats}
-        if samples.inputs.truncated:
-            note(
-                f"{samples.inputs.truncated} of {len(samples)} texts were cut to the length limit."
-            )
+        facts = self.facts(model, samples.inputs.truncated, len(samples))
+        job = Job(
+            model, samples, scoring, facts | {"repeats": samples.repeats}, memory, test, cluster
+        )
         if samples.repeats:
             note(f"{samples.repeats} sample(s) repeat earlier ones, and count once.")
         if self.label:
             with progress() as report:
-                found = surgery.accuracy(
-                    model, test or samples, scoring=scoring, memory=memory, progress=report
-                )
-            share = f"{found.right / found.total:.1%} of {found.total} samples"
-            click.echo(f"Accuracy: {share}; chance is {found.chance:.1%}.", err=as_json)
-            if found.at_chance:
-                raise surgery.SurgeryError(
-                    "The model's accuracy is at chance, so its inputs are probably wrong. Check "
-                    "the preprocessing or the tokenizer, and the order of features and classes."
-                )
-            facts["accuracy"] = asdict(found)
-        return Job(model, samples, scoring, facts, memory, test)
+                found = surgery.accuracy(model, test or samples, **job.settings(report))
+            job.facts["accuracy"] = checked(found, as_json)
+        return job
+
+    def start(self, path: Path) -> tuple[surgery.Model, surgery.Scoring, surgery.Cluster | None]:
+        """With a cluster, the device is the workers'."""
+        model = surgery.on_device(surgery.load(path), "cpu" if self.cluster else self.device)
+        classes = read_text(self.classes).strip().splitlines() if self.classes else None
+        scoring = surgery.Scoring(self.output, self.scores, self.target, self.cutoff, classes)
+        if not self.cluster:
+            if self.device == "auto":
+                note(f"Running on {model.device if model.gpu else 'the CPU'}.")
+            return model, scoring, None
+        cluster = click.get_current_context().with_resource(
+            surgery.Cluster(self.cluster, self.device)
+        )
+        note(f"Running on {len(cluster.threads)} worker(s).")
+        return model, scoring, cluster
+
+    def facts(self, model: surgery.Model, truncated: int, count: int) -> dict[str, Any]:
+        if truncated:
+            note(f"{truncated} of {count} texts were cut to the length limit.")
+        return {"truncated": truncated, "device": None if self.cluster else model.device}
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of `read_samples` that say what the model's inputs are."""
+        features = [name.strip() for name in self.features.split(",")] if self.features else ()
+        return {"preprocess": self.preprocess, "tokenizer": self.tokenizer, "features": features}
 
     def _read(self, model: surgery.Model, edited: bool) -> surgery.Samples:
         if self.present and self.absent:
@@ -203,12 +232,10 @@ class Source:
             model,
             path,
             concepts,
-            preprocess=self.preprocess,
-            tokenizer=self.tokenizer,
-            features=[name.strip() for name in self.features.split(",")] if self.features else (),
             every_concept=every_concept,
             label=label,
             pair=self.pair,
+            **self.reading,
         )
 
     def _usable(self, samples: surgery.Samples) -> surgery.Samples:
@@ -225,8 +252,20 @@ class Source:
         return replace(samples, concepts=named)
 
 
+def checked(found: surgery.Accuracy, as_json: bool) -> dict[str, Any]:
+    """Print the accuracy, and stop if it shows that the inputs are wrong."""
+    share = f"{found.right / found.total:.1%} of {found.total} samples"
+    click.echo(f"Accuracy: {share}; chance is {found.chance:.1%}.", err=as_json)
+    if found.at_chance:
+        raise surgery.SurgeryError(
+            "The model's accuracy is at chance, so its inputs are probably wrong. Check the "
+            "preprocessing or the tokenizer, and the order of features and classes."
+        )
+    return asdict(found)
+
+
 def samples(
-    *, concepts: Concepts | None, pairs: bool = False, test: bool = False
+    *, concepts: Concepts | None, pairs: bool = False, test: bool = False, cluster: bool = False
 ) -> Callable[[Command], Command]:
     """Add these options to a command, which gets them as `source`."""
     table = click.option(
@@ -246,7 +285,7 @@ def samples(
         help="A yes/no column or array, or a definition such as 'Older=age>=62'. Repeatable.",
     )
     added = [table, *([concept, *_FOLDERS] if concepts else ()), *[_PAIR] * pairs, *[_TEST] * test]
-    added += _READING
+    added += [*_READING, *[_CLUSTER] * cluster]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

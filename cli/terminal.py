@@ -1,5 +1,6 @@
 """Results go to standard output, and progress to standard error."""
 
+import itertools
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,9 +22,26 @@ class View:
     fields: Callable[[], dict[str, Any]]
     lines: Callable[[], Iterable[str]]
 
+    def knowing(self, facts: dict[str, Any]) -> "View":
+        return View(lambda: self.fields() | facts, self.lines)
+
 
 def show(view: View, as_json: bool) -> None:
-    click.echo(json.dumps(view.fields()) if as_json else "\n".join(map(printable, view.lines())))
+    """A piece at a time, as there may be millions of samples."""
+    pieces = _json(view.fields()) if as_json else (f"{printable(own)}\n" for own in view.lines())
+    while some := "".join(itertools.islice(pieces, 1000)):
+        click.echo(some, nl=False)
+
+
+def _json(fields: dict[str, Any]) -> Iterator[str]:
+    """An iterator among the values is written as a list."""
+    for place, (name, value) in enumerate(fields.items()):
+        yield f"{', ' if place else '{'}{json.dumps(name)}: "
+        if isinstance(value, Iterator):
+            yield "["
+            yield from (", " * bool(n) + json.dumps(item) for n, item in enumerate(value))
+        yield "]" if isinstance(value, Iterator) else json.dumps(value)
+    yield "}\n"
 
 
 def drawn(view: View, *paths: Path | None) -> View:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +18,8 @@ from .terminal import View, table
 
 if TYPE_CHECKING:
     import surgery
+
+_PAGE = 10_000  # rows that are aligned together, under one header
 
 
 def injection(result: surgery.Injection) -> View:
@@ -75,10 +77,7 @@ def demo(result: surgery.Demo) -> View:
 
 
 def predictions(result: surgery.Predictions, path: Path | None) -> View:
-    classes = [result.readout.classes[index] for index in result.predicted]
-    scores = (own.tolist() for own in (result.headline, *result.sees.values()))
-    rows = list(zip(result.samples, classes, *scores, strict=True))
-    header = ("sample", "class", "score", *(f"sees_{name}" for name in result.sees))
+    header = ("sample", "class", "score", *(f"sees_{name}" for name in result.probes))
 
     def fields() -> dict[str, Any]:
         return {
@@ -86,14 +85,17 @@ def predictions(result: surgery.Predictions, path: Path | None) -> View:
             "switches": {
                 name: "present" if on else "absent" for name, on in result.switches.items()
             },
-            "predictions": [dict(zip(header, row, strict=True)) for row in rows],
+            "predictions": (dict(zip(header, row, strict=True)) for row in result.rows()),
             "file": path and str(path),
         }
 
     def lines() -> Iterator[str]:
         yield readout_line(result.readout)
-        yield from [f"Wrote {path}."] if path else table(header, rows)
-        yield from ("", *table(("class", "samples"), Counter(classes).most_common(10)))
+        rows = iter(()) if path else result.rows()
+        while page := list(itertools.islice(rows, _PAGE)):
+            yield from table(header, page)
+        yield from [f"Wrote {path}."] if path else ()
+        yield from ("", *table(("class", "samples"), list(result.counts().items())[:10]))
 
     return View(fields, lines)
 

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surgery.cluster.client import Cluster as Cluster
     from surgery.concepts.answer import Answer as Answer
     from surgery.concepts.method import Method as Method
     from surgery.concepts.relations import Relations as Relations
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from surgery.data.edits import Overlay as Overlay
     from surgery.data.edits import SetColumn as SetColumn
     from surgery.data.edits import Swap as Swap
+    from surgery.data.parts import read_parts as read_parts
     from surgery.data.preprocessing import Preprocessing as Preprocessing
     from surgery.data.readers import read_folders as read_folders
     from surgery.data.readers import read_samples as read_samples
@@ -48,10 +50,10 @@ if TYPE_CHECKING:
     from surgery.jobs.inspect import inspect as inspect
     from surgery.jobs.overview import Overview as Overview
     from surgery.jobs.overview import explain_global as explain_global
+    from surgery.jobs.predictions import Predictions as Predictions
     from surgery.jobs.relate import relate as relate
     from surgery.jobs.rewrite import bake as bake
     from surgery.jobs.rewrite import strip as strip
-    from surgery.jobs.run import Predictions as Predictions
     from surgery.jobs.run import run as run
     from surgery.jobs.scan import Scan as Scan
     from surgery.jobs.scan import scan as scan
@@ -60,9 +62,11 @@ if TYPE_CHECKING:
     from surgery.jobs.tcav import Tcav as Tcav
     from surgery.jobs.tcav import tcav as tcav
     from surgery.report.drawing import draw as draw
+    from surgery.runtime.device import on_device as on_device
 else:
     # Each name is imported on first use, so that `surgery --help` starts at once.
     _HOMES = {
+        "cluster.client": "Cluster",
         "concepts.answer": "Answer",
         "concepts.method": "Method",
         "concepts.relations": "Relations",
@@ -72,6 +76,7 @@ else:
         "concepts.verdict": "Finding",
         "data.arrays": "from_arrays",
         "data.edits": "Overlay SetColumn Swap",
+        "data.parts": "read_parts",
         "data.preprocessing": "Preprocessing",
         "data.readers": "read_folders read_samples",
         "data.samples": "Samples",
@@ -90,9 +95,11 @@ else:
         "jobs.inject": "Injection inject",
         "jobs.inspect": "Inspection inspect",
         "jobs.overview": "Overview explain_global",
+        "jobs.predictions": "Predictions",
         "jobs.relate": "relate",
         "jobs.rewrite": "bake strip",
-        "jobs.run": "Predictions run",
+        "jobs.run": "run",
+        "runtime.device": "on_device",
         "jobs.scan": "Scan scan",
         "jobs.sweep": "Sweep sweep",
         "jobs.tcav": "Tcav tcav",

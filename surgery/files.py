@@ -1,5 +1,6 @@
 """Reading and writing users' files so that a failure names its cause and loses nothing."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -26,11 +27,19 @@ def explained(action: str, path: PathLike) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     with explained("read", path):
-        content = path.read_bytes()
+        return decoded(path.read_bytes(), path)
+
+
+def decoded(content: bytes, path: Path) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SurgeryError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def sha256(path: Path) -> str:
+    with explained("read", path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_json(path: Path) -> Any:

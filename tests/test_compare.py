@@ -127,6 +127,18 @@ def test_agreement_asks_about_the_two_verbs_and_reports_both_baselines(tmp_path)
     }
 
 
+def test_a_language_model_keeps_a_first_token_in_place(tmp_path):
+    export(tmp_path / "m")
+    text = """g (int64[N, T] input_ids) => (float[N, T, 10] logits) {
+        tokens = Gather(same, input_ids)
+        logits = CumSum(tokens, one)
+    }"""
+    model = build(tmp_path / "m/model.onnx", text, one=np.int64(1), same=np.eye(10))
+    counting_pads = surgery.Scoring(target=0)
+    result = surgery.explain(model, text_samples(model, ["a b c"]), "occlusion", scoring=counting_pads)
+    assert result.features(0) == [("a", -1), ("b", 0), ("c", 0)]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

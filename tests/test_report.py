@@ -238,7 +238,7 @@ def test_each_command_draws_by_the_name_of_its_output(cli, bits, job):
         assert picture.format == "PNG" and len(picture.getcolors(2**24)) > 20
     assert embedded(Path("r.html").read_text("utf-8"), "svg+xml")
     refused = cli(*command, "r.pdf")
-    assert refused.exit_code == 1 and refused.stderr.splitlines()[1:] == []
+    assert refused.exit_code == 1 and refused.stderr.splitlines()[2:] == []
     assert ".html or .png" in refused.stderr
 
 

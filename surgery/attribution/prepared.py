@@ -7,10 +7,13 @@ import numpy as np
 
 from surgery.attribution.parts import Aim, Part
 from surgery.concepts.readout import Readout
+from surgery.runtime.runner import Runner
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    runner: Runner
+    cost: int  # about how many runs of the model a sample takes
     readout: Readout
     target: int  # the class that was asked for, or PREDICTED
     shapes: dict[str, tuple[int, ...]]  # of the longest sample, in each explained tensor

@@ -104,7 +104,7 @@ class Bench:
             taken = taken[: max(1, int(min(fitting)))]
             settings = np.kron(np.eye(len(taken)), POSITIONS)
             tail = self.tail([edit.site for edits in taken for edit in edits], reads)
-            found = tail.what_if(taken, settings, rows)
+            found = tail.what_if(taken, settings)(rows)
             for first in range(0, len(settings), 2):
                 yield {name: values[first : first + 2] for name, values in found.items()}
             start += len(taken)

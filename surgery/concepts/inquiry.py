@@ -15,6 +15,7 @@ from surgery.concepts.method import Method
 from surgery.concepts.outcome import Outcome
 from surgery.concepts.probes import Probes
 from surgery.concepts.proxies import Carrier, Gap
+from surgery.concepts.strata import POSITIONS
 from surgery.concepts.study import build
 from surgery.concepts.tally import Agreement, Measured, Tally, agreement
 from surgery.data.edits import InputEdit, Overlay, SetColumn, Versions
@@ -199,9 +200,8 @@ class Inquiry:
         ends = [
             self._meter.scores(samples, np.arange(count) + n * count) for n in (len(some.names), 0)
         ]
-        (scores,) = self._meter.switched(
-            [switched.outcome.finding.switch.edits], everyone, some.rows
-        )
+        switch = [switched.outcome.finding.switch.edits]
+        scores = self._meter.what_if(switch, POSITIONS, everyone)(some.rows)
         return agreement(self._meter.readout, np.stack(ends[::-1] if reverse else ends), scores)
 
     def _over(self, count: int) -> str:

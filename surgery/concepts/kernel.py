@@ -13,7 +13,8 @@ from llvmlite import ir
 from numba import njit, types, uint64
 from numba.extending import intrinsic
 
-NODES = 64
+from surgery.concepts.definition import NARROWEST, NODES
+
 MAX_GROUP = 2047  # samples whose count and fractions fit in one cell
 # Rows of `stats`. A value's place on its neuron's grid is value * SCALE - SHIFT. FIRST and SECOND
 # are sums of |weight| times the place, and times its square.
@@ -27,7 +28,6 @@ _FRACTION_BITS, _COUNT_SHIFT = 9, 20
 _FRACTIONS = 1 << _FRACTION_BITS
 
 _SPAN = NODES - 2  # steps that a range may cover, wherever it starts between two nodes
-_NARROWEST = 1 / 31  # the least bandwidth, as a share of the range: over one step of the grid
 _BINNING_VARIANCE = 1 / 8  # what sharing a value between two nodes has already smoothed
 _REACH = 3.0  # bandwidths at which the Gaussian is cut off
 _WIDE = 5.0  # a squared bandwidth, in steps, that still covers a step of a grid half as fine
@@ -179,7 +179,7 @@ def score_histograms(histograms: np.ndarray, stats: np.ndarray, shrink: float) -
         means = stats[FIRST, neuron] ** 2 + _first_moment(histograms, neuron) ** 2
         variance = stats[SECOND, neuron] / 2 - means / 4
         bottom, top = stats[LOW, neuron] * scale - shift, stats[HIGH, neuron] * scale - shift
-        squared = max(variance * shrink**2, ((top - bottom) * _NARROWEST) ** 2) - _BINNING_VARIANCE
+        squared = max(variance * shrink**2, ((top - bottom) * NARROWEST) ** 2) - _BINNING_VARIANCE
         squared = _least(_most(squared, 0.25), (_SPAN / 2) ** 2)
 
         for node in range(NODES):

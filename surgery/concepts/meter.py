@@ -1,6 +1,6 @@
 """Measure what edits and switches do to a model's answer, a part of the samples at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,13 +14,14 @@ from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.graph.edits import Edit
 from surgery.runtime.runner import ALL, Runner
+from surgery.runtime.workers import silent
 
 _PART_VALUES, _PART_ROWS = 2e6, 16_384  # scores and samples held at a time, for each version
 
 
 class Meter:
     def __init__(self, runner: Runner, readout: Readout, margin: float) -> None:
-        self._runner, self.readout, self.margin = runner, readout, margin
+        self.runner, self.readout, self.margin = runner, readout, margin
         self._read = runner.reader({readout.tensor: ALL})
         width = runner.survey.sites[readout.tensor].size
         self.step = int(np.clip(_PART_VALUES // width, 1, _PART_ROWS))
@@ -38,22 +39,15 @@ class Meter:
 
     def parts(self, count: int, stage: str) -> Iterator[np.ndarray]:
         for start in range(0, count, self.step):
-            self._runner.progress(stage, start / count)
+            self.runner.progress(stage, start / count)
             yield np.arange(start, min(start + self.step, count))
-        self._runner.progress(stage, 1)
+        self.runner.progress(stage, 1)
 
     def edit(
         self, versions: Versions, original: Samples, column: int | None = None
     ) -> list[Measured]:
         """One result for each comparison, over the samples that the edit changes."""
-        samples, count = versions.samples(original), len(versions.rows)
-        tallies = [Tally(self.readout) for _ in versions.names]
-        for part in self.parts(count, "Measuring edits"):
-            before = self.scores(samples, part)
-            for block, tally in enumerate(tallies, start=1):
-                after = self.scores(samples, part + block * count)
-                if (changed := versions.inputs.differ(part, part + block * count)).any():
-                    tally.add(before[changed], after[changed])
+        tallies = Tally.merged(self.edit_tallies(versions, original))
         for name in (
             name for name, own in zip(versions.names, tallies, strict=True) if not own.count
         ):
@@ -63,33 +57,48 @@ class Meter:
             )
         return [tally.result(column) for tally in tallies]
 
+    def edit_tallies(self, versions: Versions, original: Samples) -> Iterator[list[Tally]]:
+        samples, count = versions.samples(original), len(versions.rows)
+        for part in self.parts(count, "Measuring edits"):
+            before, tallies = (
+                self.scores(samples, part),
+                [Tally(self.readout) for _ in versions.names],
+            )
+            for block, tally in enumerate(tallies, start=1):
+                after = self.scores(samples, part + block * count)
+                if (changed := versions.inputs.differ(part, part + block * count)).any():
+                    tally.add(before[changed], after[changed])
+            yield tallies
+
     def switches(self, switches: Sequence[Sequence[Edit]], samples: Samples) -> list[Measured]:
         """From absent to present, over all of these samples."""
-        tallies = [Tally(self.readout) for _ in switches]
-        for part in self.parts(len(samples) if switches else 0, "Measuring switches"):
-            for tally, (present, absent) in zip(
-                tallies, self.switched(switches, samples, part), strict=True
-            ):
-                tally.add(absent, present)
-        return [tally.result() for tally in tallies]
+        return [tally.result() for tally in Tally.merged(self.switch_tallies(switches, samples))]
 
-    def switched(
-        self, switches: Sequence[Sequence[Edit]], samples: Samples, rows: np.ndarray
-    ) -> np.ndarray:
-        """(switches, 2, rows, scores), at present and at absent."""
-        settings = np.kron(np.eye(len(switches)), POSITIONS)
-        return self.what_if(switches, settings, samples, rows).reshape(
-            len(switches), 2, len(rows), -1
+    def switch_tallies(
+        self, switches: Sequence[Sequence[Edit]], samples: Samples
+    ) -> Iterator[list[Tally]]:
+        return map(
+            self.switching(switches, samples), self.parts(len(samples), "Measuring switches")
         )
 
+    def switching(
+        self, switches: Sequence[Sequence[Edit]], samples: Samples
+    ) -> Callable[[np.ndarray], list[Tally]]:
+        ask = self.what_if(switches, np.kron(np.eye(len(switches)), POSITIONS), samples)
+
+        def tallies(rows: np.ndarray) -> list[Tally]:
+            found, scores = [Tally(self.readout) for _ in switches], ask(rows)
+            for tally, present, absent in zip(found, scores[::2], scores[1::2], strict=True):
+                tally.add(absent, present)
+            return found
+
+        return tallies
+
     def what_if(
-        self,
-        switches: Sequence[Sequence[Edit]],
-        settings: np.ndarray,
-        samples: Samples,
-        rows: np.ndarray,
-    ) -> np.ndarray:
-        """(settings, rows, scores); see `Tail.what_if`."""
-        tensor, runner = self.readout.tensor, replace(self._runner, source=samples)
+        self, switches: Sequence[Sequence[Edit]], settings: np.ndarray, samples: Samples
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """From rows to (settings, rows, scores); see `Tail.what_if`."""
+        tensor, runner = self.readout.tensor, replace(self.runner, source=samples, progress=silent)
         sites = list(dict.fromkeys(edit.site.name for edits in switches for edit in edits))
-        return Tail(runner, sites, [tensor], {}, rows).what_if(switches, settings, rows)[tensor]
+        ask = Tail(runner, sites, [tensor], {}, np.arange(1)).what_if(switches, settings)
+        return lambda rows: ask(rows)[tensor]

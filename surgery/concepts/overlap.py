@@ -12,8 +12,9 @@ histogram moves to a coarser one, and is exactly what that one would have collec
 import numpy as np
 
 from surgery.concepts import kernel
+from surgery.concepts.definition import NODES
 
-BYTES_PER_NEURON = 4 * (kernel.NODES + len(kernel.STATS))
+BYTES_PER_NEURON = 4 * (NODES + len(kernel.STATS))
 
 
 def side_weights(labels: np.ndarray) -> np.ndarray:
@@ -39,7 +40,7 @@ class Histograms:
     """The signed histograms of a run of neurons."""
 
     def __init__(self, neurons: int) -> None:
-        self._histograms = np.zeros((neurons, kernel.NODES), np.float32)
+        self._histograms = np.zeros((neurons, NODES), np.float32)
         self._stats = np.zeros((len(kernel.STATS), neurons), np.float32)
         self._seen = self._squares = 0.0
 

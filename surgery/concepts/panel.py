@@ -56,7 +56,7 @@ def panel(
     fitting = _MAX_RESULT_BYTES / (4 * bench.scores.shape[1])
     at_once = _at_once(len(switches), min(MAX_SETTINGS, min(runs, fitting) / len(rows)))
     settings = _settings(len(switches), at_once)
-    scores = tail.what_if(list(switches.values()), settings, rows)[readout.tensor]
+    scores = tail.what_if(list(switches.values()), settings)(rows)[readout.tensor]
 
     def case(place: int, row: int) -> Case:
         values = readout.outcomes(scores[:, place])

@@ -3,6 +3,7 @@
 Telling a model what it already perceives should change nothing, and telling it the opposite may.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from surgery.concepts.concept import Concept
 from surgery.concepts.counterparts import Matches, find_counterparts, wrong_ways
 from surgery.concepts.ranking import Ranking, ladder, rank_candidates
 from surgery.concepts.strata import SIDES, Strata
+from surgery.concepts.tail import Part
 from surgery.graph.cut import with_masks
 from surgery.graph.edits import Patch
 from surgery.runtime.session import Session
@@ -23,6 +25,7 @@ _GROUPS = 100  # that the candidates are tried in, at the finest and if the tail
 _FEWEST_GROUPS = 8
 _TRIALS_PER_GROUP = 5
 _RUNGS = 6  # numbers of neurons tried at an earlier site, up to half of it
+_AT_ONCE = 16  # trials in one call to a GPU
 _FREE_WORK = 1e11  # multiplications: a few seconds
 _MODEL_RUNS = 4  # over all samples, that the trials may otherwise cost
 
@@ -67,18 +70,19 @@ def _consistent(bench: Bench, concept: Concept, fit: Strata, matches: Matches) -
     groups = affordable / (_TRIALS_PER_GROUP * 2 * _TRIAL_SAMPLES * cost)
     fine = max(1, int(np.ceil(len(candidates) / np.clip(groups, _FEWEST_GROUPS, _GROUPS))))
 
-    def gain(mask: np.ndarray, positions: Sequence[int] = (0, 1)) -> float:
-        gains = (trials.gain(SIDES[p], mask, values[p]) for p in positions)
-        return sum(gains) - limits.NEURON_COST * int(mask.sum())
+    def gain(masks: np.ndarray, positions: Sequence[int] = (0, 1)) -> np.ndarray:
+        gains = (trials.gains(SIDES[p], masks, values[p]) for p in positions)
+        return np.asarray(sum(gains) - limits.NEURON_COST * masks.sum(axis=1))
 
     def extended(position: int) -> np.ndarray:
-        sizes = (len(candidates), 16 * fine, 4 * fine, fine)
-        return _climb(lambda mask: gain(mask, [position]), shared, _groups(places, sizes))
+        groups = _groups(places, (len(candidates), 16 * fine, 4 * fine, fine))
+        return _climb(lambda masks: gain(masks, [position]), shared, groups, trials.at_once)
 
     places = candidates.places
-    shared = _climb(gain, np.zeros(len(candidates), bool), _groups(places, (4 * fine, fine)))
+    nothing = np.zeros(len(candidates), bool)
+    shared = _climb(gain, nothing, _groups(places, (4 * fine, fine)), trials.at_once)
     masks = np.stack([shared, shared])
-    if concept.coinciding or gain(shared) >= limits.MIN_GAIN:
+    if concept.coinciding or gain(shared[np.newaxis])[0] >= limits.MIN_GAIN:
         masks = np.stack(list(in_parallel(extended, (0, 1))))
     chosen = np.flatnonzero(masks.any(axis=0))
     return candidates[chosen].patches(np.where(masks, values, np.float32("nan"))[:, chosen])
@@ -93,16 +97,32 @@ def _groups(places: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
 
 
 def _climb(
-    gain: Callable[[np.ndarray], float], kept: np.ndarray, groups: Iterator[np.ndarray]
+    gain: Callable[[np.ndarray], np.ndarray],
+    kept: np.ndarray,
+    groups: Iterator[np.ndarray],
+    at_once: int,
 ) -> np.ndarray:
-    """Add or drop each group in turn if that gains, never dropping what is `kept`."""
-    mask, best = kept, gain(kept)
-    for group in groups:
-        for state in (True, False):
-            tried = mask.copy()
+    """Add or drop each group in turn if that gains, never dropping what is `kept`.
+
+    Several steps are tried `at_once`. Those after one that gains are tried again from there.
+    """
+    steps = [(group, state) for group in groups for state in (True, False)]
+    mask, (best,), start = kept, gain(kept[np.newaxis]), 0
+
+    def changes() -> Iterator[tuple[int, np.ndarray]]:
+        for number in range(start, len(steps)):
+            (group, state), tried = steps[number], mask.copy()
             tried[group] = state | kept[group]
-            if (tried != mask).any() and (score := gain(tried)) > best:
-                mask, best = tried, score
+            if (tried != mask).any():
+                yield number, tried
+
+    while tried := dict(itertools.islice(changes(), at_once)):
+        start = max(tried) + 1
+        for (number, own), score in zip(
+            tried.items(), gain(np.stack([*tried.values()])), strict=True
+        ):
+            if score > best:
+                mask, best, start = own, score, number // 2 * 2 + 2  # on to the next group
                 break
     return mask
 
@@ -123,7 +143,10 @@ class _Trials:
     ) -> None:
         self._readout, self._candidates = bench.readout, candidates
         self.tail = bench.tail(candidates.sites)
-        masked, self._controls = with_masks(self.tail.model, candidates.sites)
+        self.at_once = _AT_ONCE if bench.runner.model.gpu and self.tail.repeats else 1
+        masked, self._controls = with_masks(
+            self.tail.model, candidates.sites, each=self.at_once > 1
+        )
         self._session = Session(masked)
         samples, weights = fit.thinned(_TRIAL_SAMPLES, rng)
         self._parts = self.tail.cache(samples.rows)
@@ -137,22 +160,35 @@ class _Trials:
             side: wrong_ways(fit, side, self._samples.classes, matches) for side in SIDES
         }
 
-    def gain(self, side: int, chosen: np.ndarray, values: np.ndarray) -> float:
+    def gains(self, side: int, chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each row of (trials, candidates) booleans."""
+        controls, candidates, count = dict[str, np.ndarray](), self._candidates, len(chosen)
+        for place, (site, names) in enumerate(zip(candidates.sites, self._controls, strict=True)):
+            own = candidates.places == place
+            mask, written = np.zeros((count, site.size), bool), np.zeros(site.size, site.dtype)
+            mask[:, candidates.indexes[own]] = chosen[:, own]
+            written[candidates.indexes[own]] = values[own]
+            shape = site.shape if count == 1 else (count, *site.shape[1:])
+            controls |= {names[0]: mask.reshape(shape), names[1]: written.reshape(site.shape)}
+        parts = []
+        for part in self._parts:
+            size, feeds = len(part.rows), controls
+            if count > 1:  # the samples over again, with a mask for each
+                part = Part(
+                    np.tile(part.rows, count),
+                    {n: np.concatenate([x] * count) for n, x in part.feeds.items()},
+                )
+                feeds = controls | {n: controls[n].repeat(size, axis=0) for n, _ in self._controls}
+            parts.append(self.tail.run(self._session, part, feeds)[0].reshape(count, size, -1))
+        return np.array(
+            [self._gain(side, own) for own in np.concatenate(parts, 1, dtype=np.float32)]
+        )
+
+    def _gain(self, side: int, scores: np.ndarray) -> float:
         """What the disagreeing samples lose of their class, less the cost of what the others lose.
 
         Growing surer is no change. A move the wrong way counts against.
         """
-        controls, candidates = dict[str, np.ndarray](), self._candidates
-        for place, (site, names) in enumerate(zip(candidates.sites, self._controls, strict=True)):
-            own = chosen & (candidates.places == place)
-            mask, written = np.zeros(site.shape, bool), np.zeros(site.shape, site.dtype)
-            mask.flat[candidates.indexes[own]], written.flat[candidates.indexes[own]] = (
-                1,
-                values[own],
-            )
-            controls |= {names[0]: mask, names[1]: written}
-        parts = [self.tail.run(self._session, part, controls)[0] for part in self._parts]
-        scores = np.concatenate(parts, dtype=np.float32)
         moved = self._readout.probabilities(scores, self._temperature) - self._before
         lost = np.maximum(-moved[np.arange(len(moved)), self._samples.classes], 0)
         classes, costs = self._astray[side]

@@ -2,16 +2,20 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from surgery.concepts.cuda_kernel import overlap_on_gpu
 from surgery.concepts.kinds import Metric
 from surgery.concepts.overlap import BYTES_PER_NEURON, Histograms
 from surgery.concepts.passes import PIECE, Pass, Piece, plan_passes
 from surgery.concepts.ranks import rank_scores
+from surgery.errors import SurgeryError
 from surgery.graph.cut import cut
+from surgery.graph.layout import Site
+from surgery.runtime import cuda
 from surgery.runtime.checkpoint import Checkpoint, room_on_disk
 from surgery.runtime.memory import Budget
 from surgery.runtime.runner import Runner
@@ -23,6 +27,7 @@ from surgery.runtime.workers import cores, in_parallel
 _ONE_CHUNK, _CHUNK = 512, 128
 # Writing a sample's checkpoint to disk beats running it again if the model is this much larger.
 _WEIGHTS_PER_BYTE = 50
+_BATCHES_ON_GPU = 16  # a pass holds this much more than a batch, and so shrinks with it
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,19 @@ def score_sites(
     """
     sites = [site for name, site in runner.survey.sites.items() if name in frontiers]
     rows = np.flatnonzero(weights.any(axis=0))
+    scores = {site.name: np.empty((len(weights), site.size), np.float32) for site in sites}
+    if passes := _passes_on_gpu(runner, sites, len(rows), metric):
+        assert runner.model.gpu
+        with cuda.using(runner.model.gpu.index) as cupy:
+            resident = cupy.empty((len(rows), max(step.width for step in passes)), np.float32)
+        scan = _Scan(runner, metric, weights, [rows], scores, resident, Checkpoint(on_disk=False))
+        for step in passes:
+            scan.run(step, [])
+        return scores
+
+    runner = replace(runner, model=replace(runner.model, gpu=None))
     together = len(rows) <= _ONE_CHUNK or metric != "overlap"  # ranks need all samples at once
     chunks = np.array_split(rows, 1 if together else -(-len(rows) // _CHUNK))
-    scores = {site.name: np.empty((len(weights), site.size), np.float32) for site in sites}
 
     kept = len(weights) * BYTES_PER_NEURON if len(chunks) > 1 else 0
     budget = runner.spare.less(sum(array.nbytes for array in scores.values()))
@@ -69,6 +84,22 @@ def score_sites(
     for step in passes:
         scan.run(step, frontiers[step.checkpoint] if step.checkpoint else [])
     return scores
+
+
+def _passes_on_gpu(runner: Runner, sites: list[Site], samples: int, metric: Metric) -> list[Pass]:
+    """There a pass holds all the samples. None if the scan has to run on the CPU."""
+    gpu = runner.model.gpu
+    if (
+        not gpu
+        or metric != "overlap"
+        or any(own.dtype == object for own in runner.feeds(np.arange(1)).values())
+    ):
+        return []
+    room = min(cuda.free_bytes(gpu.index) / 2, _BATCHES_ON_GPU * gpu.batch_bytes)
+    try:
+        return plan_passes(sites, 4 * samples, (), Budget(int(room), 0))
+    except SurgeryError:  # too many passes
+        return []
 
 
 def _checkpoints(
@@ -96,7 +127,7 @@ class _Scan:
     weights: np.ndarray
     chunks: list[np.ndarray]
     scores: dict[str, np.ndarray]
-    buffer: np.ndarray  # one chunk's activations for one pass
+    buffer: np.ndarray  # one chunk's activations for one pass, on the model's device
     checkpoint: Checkpoint
     done: float = 0
 
@@ -112,14 +143,14 @@ class _Scan:
         def fill(batch: np.ndarray, chunk: np.ndarray) -> None:
             places = np.searchsorted(chunk, batch)
             feeds = self.checkpoint.load(int(batch[0])) if given else self.runner.feeds(batch)
-            tensors = session.run(feeds)
-            for site, tensor, (source, target) in zip(sites, tensors, spans, strict=False):
-                values = self.runner.neurons(site, tensor, batch)
-                self.buffer[places, target] = values[:, source]
-            if saved:
-                self.checkpoint.save(
-                    int(batch[0]), dict(zip(saved, tensors[len(sites) :], strict=True))
-                )
+            with session.resident(feeds) as tensors:
+                for site, tensor, (source, target) in zip(sites, tensors, spans, strict=False):
+                    self.buffer[places, target] = self.runner.neurons(site, tensor, batch)[
+                        :, source
+                    ]
+                if saved:
+                    kept = dict(zip(saved, tensors[len(sites) :], strict=True))
+                    self.checkpoint.save(int(batch[0]), kept)
 
         def score(piece: Piece, chunk: np.ndarray) -> None:
             for concept, weights in enumerate(self.weights):
@@ -140,6 +171,18 @@ class _Scan:
             batches = self.runner.batches(chunk)
             for _ in in_parallel(partial(fill, chunk=chunk), batches, self.runner.threads):
                 self._advance(share / len(batches))
+            if gpu := self.runner.model.gpu:
+                with cuda.using(gpu.index) as cupy:
+                    found = np.stack(
+                        [
+                            overlap_on_gpu(cupy, self.buffer, own[chunk], width)
+                            for own in self.weights
+                        ]
+                    )
+                for site, (source, target) in zip(sites, spans, strict=True):
+                    self.scores[site][:, source] = found[:, target]
+                self._advance(share)
+                continue
             for _ in in_parallel(partial(score, chunk=chunk), step.pieces):
                 self._advance(share / len(step.pieces))
 

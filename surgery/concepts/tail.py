@@ -64,6 +64,14 @@ class Tail:
         )
         return own, every
 
+    @property
+    def repeats(self) -> bool:
+        """Whether it takes any number of samples, all along the first axis."""
+        sites = self._runner.survey.sites
+        return self._stacked and all(
+            sites[n].sample_axis == 0 for n in (*self._kept, *self._sites, *self._wanted)
+        )
+
     def cache(self, rows: np.ndarray) -> list[Part]:
         if not self._stacked:
             size = self._runner.kept_bytes(self._kept, rows)
@@ -110,26 +118,28 @@ class Tail:
         return run
 
     def what_if(
-        self, switches: Sequence[Sequence[Edit]], settings: np.ndarray, rows: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """Give each wanted tensor as (settings, rows, neurons).
+        self, switches: Sequence[Sequence[Edit]], settings: np.ndarray
+    ) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+        """From rows that rise, to each wanted tensor as (settings, rows, neurons).
 
-        `settings` is (settings, switches) positions, and `rows` rises.
+        `settings` is (settings, switches) positions.
         """
         switched, sites = self.switched(switches), self._runner.survey.sites
-        found = {
-            name: np.empty((len(settings), len(rows), sites[name].size), np.float32)
-            for name in self._wanted
-        }
 
-        def run(part: Part) -> None:
-            places = np.searchsorted(rows, part.rows)
-            for number, setting in enumerate(settings):
-                for name, values in zip(found, switched(part, setting), strict=True):
-                    found[name][number, places] = values
+        def ask(rows: np.ndarray) -> dict[str, np.ndarray]:
+            shapes = {name: (len(settings), len(rows), sites[name].size) for name in self._wanted}
+            found = {name: np.empty(shape, np.float32) for name, shape in shapes.items()}
 
-        deque(self._each_part(run, rows), maxlen=0)
-        return found
+            def run(part: Part) -> None:
+                places = np.searchsorted(rows, part.rows)
+                for number, setting in enumerate(settings):
+                    for name, values in zip(found, switched(part, setting), strict=True):
+                        found[name][number, places] = values
+
+            deque(self._each_part(run, rows), maxlen=0)
+            return found
+
+        return ask
 
     def _each_part(self, work: Callable[[Part], Result], rows: np.ndarray) -> Iterator[Result]:
         runner = self._runner

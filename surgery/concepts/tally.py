@@ -1,6 +1,7 @@
 """Add up what a change does to pairs of samples, in memory that does not grow with them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,6 +65,19 @@ class Tally:
         self._sizes += sizes.sum(), sizes @ sizes
         self._flipped += int((was != now).any(axis=1).sum())
         self.count += len(moved)
+
+    @staticmethod
+    def merged(parts: Iterable[list["Tally"]]) -> list["Tally"]:
+        """Each part has the same tallies, for other samples."""
+        totals = next(parts := iter(parts))
+        for part in parts:
+            for total, own in zip(totals, part, strict=True):
+                total.count, total._flipped = total.count + own.count, total._flipped + own._flipped
+                total._sizes, total._columns = (
+                    total._sizes + own._sizes,
+                    total._columns + own._columns,
+                )
+        return totals
 
     def result(self, column: int | None = None) -> Measured:
         totals = np.asarray(self._columns)

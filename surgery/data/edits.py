@@ -27,6 +27,7 @@ class Versions:
     names: Sequence[str]  # of the comparisons
     rows: np.ndarray  # the samples that were edited
     inputs: Inputs  # all of them in the first version, then all in the second, and so on
+    edit: "InputEdit | None" = None  # that made them, and can again for any of the rows
 
     def samples(self, original: Samples) -> Samples:
         places = [original.names[row] for row in self.rows.tolist()] * (len(self.names) + 1)
@@ -103,7 +104,7 @@ class SetColumn(InputEdit):
         else:
             cells = np.repeat(parsed, len(rows))
         names = [f"{column}: {values[0]} -> {value}" for value in values[1:]]
-        return Versions(names, rows, inputs.edited(np.tile(rows, len(values)), column, cells))
+        return Versions(names, rows, inputs.edited(np.tile(rows, len(values)), column, cells), self)
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,10 @@ class Overlay(InputEdit):
     place: Place = "bottom-right"
     concept: str = ""  # by default, the file's name without its ending
     enough: ClassVar[int] = 200
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cluster's workers have another working folder."""
+        return Overlay, (Path(self.path).absolute(), self.place, self.concept)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -134,7 +139,7 @@ class Overlay(InputEdit):
         if not isinstance(samples.inputs, ImageInputs):
             raise SurgeryError("--overlay pastes on image files, and these samples are not.")
         mark = Mark.read(Path(self.path), self.place)
-        return Versions([f"{self.name}: pasted"], rows, samples.inputs.marked(rows, mark))
+        return Versions([f"{self.name}: pasted"], rows, samples.inputs.marked(rows, mark), self)
 
 
 @dataclass(frozen=True)
@@ -178,7 +183,9 @@ class Swap(InputEdit):
         columns = [
             [told(own[row], *side) for side in sides for row in rows.tolist()] for own in texts
         ]
-        return Versions([f"{self.first} -> {self.second}"], rows, samples.inputs.retold(columns))
+        return Versions(
+            [f"{self.first} -> {self.second}"], rows, samples.inputs.retold(columns), self
+        )
 
 
 def _like(old: str, new: str) -> str:

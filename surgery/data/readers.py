@@ -1,10 +1,12 @@
 """Turn a table, two folders or a file of arrays into samples for a model."""
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,20 +51,54 @@ def read_samples(
     `label` the one with the true classes, and `pair` the one with each edited row's original.
     `every_concept` adds each other column that holds yes and no.
     """
-    path, ports = Path(path), signature.inputs(model)
-    concepts = list(dict.fromkeys([concepts] if isinstance(concepts, str) else concepts))
-    if path.suffix.lower() in (".npz", ".npy"):
-        _refuse("arrays", preprocess=preprocess, tokenizer=tokenizer, features=features)
+    path, concepts = (
+        Path(path),
+        list(dict.fromkeys([concepts] if isinstance(concepts, str) else concepts)),
+    )
+    options: dict[str, Any] = absolute(preprocess, tokenizer) | {"features": features}
+    if is_arrays(path):
+        _refuse("arrays", **options)
         samples = read_arrays(model, path, concepts, label, pair)
-        return _with_every_concept(samples, label, pair) if every_concept else samples
-
-    if path.is_dir() or is_image_name(path.name):
+    elif path.is_dir() or is_image_name(path.name):
         if concepts or every_concept or label or pair:
             raise SurgeryError(f"{path} is no table, so it has no concepts, labels or pairs.")
         _refuse("images", tokenizer=tokenizer, features=features)
-        return _from_images(model, _images_of(path) if path.is_dir() else [path], {}, preprocess)
+        samples = _from_images(model, _images_of(path) if path.is_dir() else [path], {}, preprocess)
+    else:
+        samples = from_table(
+            model, read_table(path), concepts, preprocess, tokenizer, features, label, pair
+        )
+    reading = functools.partial(read_samples, model, path.absolute(), label=label, **options)
+    samples = replace(samples, reading=reading)
+    return _with_every_concept(samples, label, pair) if every_concept else samples
 
-    table = read_table(path)
+
+def is_arrays(path: Path) -> bool:
+    return path.suffix.lower() in (".npz", ".npy")
+
+
+def absolute(preprocess: Preprocess, tokenizer: PathLike | None = None) -> dict[str, Any]:
+    """These options, with any file named so that a cluster's workers can find it."""
+    return {
+        name: Path(own).absolute()
+        if isinstance(own, str | os.PathLike) and Path(own).is_file()
+        else own
+        for name, own in (("preprocess", preprocess), ("tokenizer", tokenizer))
+        if own is not None
+    }
+
+
+def from_table(
+    model: Model,
+    table: Table,
+    concepts: Sequence[str] = (),
+    preprocess: Preprocess = None,
+    tokenizer: PathLike | None = None,
+    features: Sequence[str] = (),
+    label: str | None = None,
+    pair: str | None = None,
+) -> Samples:
+    path, ports = table.path, signature.inputs(model)
     labels = dict(read_concept(table, concept) for concept in concepts)
     if len(labels) < len(concepts):
         raise SurgeryError(f"Two of the concepts {listed(concepts)} have the same name.")
@@ -91,7 +127,7 @@ def read_samples(
     classes = table.column(label, "column") if label else ()
     definitions = {n: defining_columns(table, c) for n, c in zip(labels, concepts, strict=True)}
     originals = read_originals(table, pair) if pair else None
-    samples = Samples(
+    return Samples(
         inputs,
         names,
         labels,
@@ -101,7 +137,6 @@ def read_samples(
         originals=originals,
         definitions=definitions,
     )
-    return _with_every_concept(samples, label, pair) if every_concept else samples
 
 
 def _with_every_concept(samples: Samples, *others: str | None) -> Samples:
@@ -145,7 +180,10 @@ def read_folders(
         name: np.select([places == own, places == len(names)], [PRESENT, ABSENT]).astype(np.int8)
         for own, name in enumerate(names)
     }
-    return _from_images(model, list(itertools.chain(*groups)), labels, preprocess)
+    samples = _from_images(model, list(itertools.chain(*groups)), labels, preprocess)
+    *named, other = (Path(folder).absolute() for folder in (*folders, absent))
+    reading = functools.partial(read_folders, model, named, other, names, **absolute(preprocess))
+    return replace(samples, reading=reading)
 
 
 def _from_images(

@@ -1,21 +1,28 @@
 """Tables as people save them. Every cell stays text until its column's use is known."""
 
+import array
 import csv
+import functools
 import io
 import itertools
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from surgery.data.names import Places
 from surgery.errors import SurgeryError, listed, unknown
 from surgery.files import explained, read_text
 
 # A plain signed number is harmless.
 _FORMULA = re.compile(r"(?![+-]?[\d.]+([eE][+-]?\d+)?$)[=+\-@\t\r]")
 _SEPARATORS = ",;\t|"
-_HEAD_LINES = 200  # enough to tell the separator
+_HEAD_LINES, _HEAD_LENGTH = 200, 2_000_000  # enough to tell the separator
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +30,7 @@ class Table:
     path: Path
     header: list[str]
     columns: list[list[str]]
-    places: list[str]  # where each row is in the file, for messages
+    places: Sequence[str]  # where each row is in the file, for messages
     separator: str = ","
 
     def has(self, name: str) -> bool:
@@ -42,59 +49,111 @@ class Table:
         return self.columns[matches[0]]
 
 
+@dataclass(frozen=True)
+class Head:
+    separator: str
+    cells: list[str]  # of the header
+    line: int  # on which that ends
+
+
 def read_table(path: Path) -> Table:
     """Read a Parquet file, or text separated by commas, semicolons, tabs or bars."""
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods"):
+    if is_parquet(path):
+        table = read_parquet(path)
+    else:
+        text = read_text(path)
+        table = read_rows(path, text, read_head(path, text))
+    if not len(table.places):
+        raise _empty(path)
+    return table
+
+
+def is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise SurgeryError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
-    return _read_parquet(path) if suffix in (".parquet", ".pq") else _read_separated(path)
+    return path.suffix.lower() in (".parquet", ".pq")
 
 
-def _read_parquet(path: Path) -> Table:
+def read_parquet(path: Path, rows: range | None = None) -> Table:
+    import polars
+
+    frame = _from_parquet(path, lambda own: own[rows.start : rows.stop] if rows else own)
+    plain = [c for c in frame if not c.dtype.is_nested() and c.dtype != polars.Binary]
+    columns = [c.cast(polars.String).fill_null("").str.strip_chars().to_list() for c in plain]
+    numbers = np.arange(len(frame)) + 1 + (rows.start if rows else 0)
+    return Table(
+        path, [column.name for column in plain], columns, Places("row", numbers, path.name)
+    )
+
+
+def parquet_rows(path: Path) -> int:
+    import polars
+
+    return int(_from_parquet(path, lambda own: own.select(polars.len())).item())
+
+
+def _from_parquet(path: Path, query: Callable[[Any], Any]) -> Any:
     import polars
 
     try:
         with explained("read", path), path.open("rb") as file:
-            frame = polars.read_parquet(file)
+            return query(polars.scan_parquet(file)).collect()
     except polars.exceptions.PolarsError as error:
         raise SurgeryError(f"Cannot read {path} as Parquet: {error}.") from error
-    if frame.is_empty():
-        raise SurgeryError(f"{path} has no samples.")
-    plain = [c for c in frame if not c.dtype.is_nested() and c.dtype != polars.Binary]
-    columns = [c.cast(polars.String).fill_null("").str.strip_chars().to_list() for c in plain]
-    places = [f"row {row} of {path.name}" for row in range(1, len(frame) + 1)]
-    return Table(path, [column.name for column in plain], columns, places)
 
 
-def _read_separated(path: Path) -> Table:
-    text = read_text(path)
+def read_head(path: Path, text: str) -> Head:
+    """From the first lines of the file."""
+    lines = list(itertools.islice(io.StringIO(text[:_HEAD_LENGTH], newline=""), _HEAD_LINES))
+    with parsing(path):
+        separator = _separator(lines)
+        rows = _rows(lines, separator)
+    if not rows:
+        raise _empty(path)
+    # A title above the header fills only the first cell, in a table that has more columns.
+    wider = [any(cells[1:]) for _, cells in rows]
+    line, cells = rows[wider.index(True) if any(wider) and _width(rows) > 1 else 0]
+    return Head(separator, cells, line)
+
+
+def read_rows(path: Path, text: str, head: Head, before: int = 0) -> Table:
+    """`text` is the file, less so many lines `before` it."""
     if "\0" in text:
         raise SurgeryError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    rows, header = reader(io.StringIO(text, newline=""), head.separator, strict=True), head.cells
+    width, lines, cells = len(header), array.array("q"), list[str]()
+    tidy = functools.cache(_unguarded)  # so that equal cells are one string
+    with parsing(path):
+        for row in rows:
+            if (line := before + rows.line_num) <= head.line or not "".join(row).strip():
+                continue
+            if len(row) != width:
+                if any(header[len(row) :]) or "".join(row[width:]).strip():
+                    raise SurgeryError(
+                        f"Line {line} of {path} has {len(row)} cells, and the header has {width}."
+                    )
+                row = (row + [""] * width)[:width]
+            lines.append(line)
+            cells += map(tidy, row)
+    named = [place for place, title in enumerate(header) if title]
+    titles, columns = [header[n] for n in named], [cells[n::width] for n in named]
+    return Table(path, titles, columns, Places("line", np.array(lines), path.name), head.separator)
+
+
+def reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
     try:
-        separator = _separator(text)
-        rows = _rows(text, separator)
+        yield
     except csv.Error as error:
         raise SurgeryError(f"Cannot read {path} as a table: {error}.") from error
 
-    # A title above the header fills only the first cell, in a table that has more columns.
-    wider = [any(cells[1:]) for _, cells in rows]
-    start = wider.index(True) if any(wider) and _width(rows) > 1 else 0
-    if len(rows) < start + 2:
-        raise SurgeryError(f"{path} has no samples. It needs a header, and a row for each.")
-    (_, header), *body = rows[start:]
-    for line, cells in body:
-        if (len(cells) < len(header) and any(header[len(cells) :])) or any(cells[len(header) :]):
-            raise SurgeryError(
-                f"Line {line} of {path} has {len(cells)} cells, and the header has {len(header)}."
-            )
-    named = [place for place, title in enumerate(header) if title]
-    return Table(
-        path,
-        [header[place] for place in named],
-        [[cells[place] for _, cells in body] for place in named],
-        [f"line {line} of {path.name}" for line, _ in body],
-        separator,
-    )
+
+def _empty(path: Path) -> SurgeryError:
+    return SurgeryError(f"{path} has no samples. It needs a header, and a row for each.")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -106,11 +165,10 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         )
 
 
-def _rows(text: str, separator: str, *, strict: bool = True) -> list[tuple[int, list[str]]]:
+def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """The rows that are not blank, each with its line number."""
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    stripped = ((reader.line_num, list(map(_unguarded, cells))) for cells in reader)
+    rows = reader(lines, separator)
+    stripped = ((rows.line_num, list(map(_unguarded, cells))) for cells in rows)
     return [(line, cells) for line, cells in stripped if any(cells)]
 
 
@@ -125,12 +183,11 @@ def _width(rows: list[tuple[int, list[str]]]) -> int:
     return statistics.mode(len(cells) for _, cells in reversed(rows)) if rows else 0
 
 
-def _separator(text: str) -> str:
+def _separator(lines: list[str]) -> str:
     """The one that splits the most lines into the same number of cells, and more than half."""
-    head = "".join(itertools.islice(io.StringIO(text, newline=""), _HEAD_LINES))
 
     def agreement(separator: str) -> float:
-        rows = _rows(head, separator, strict=False)
+        rows = _rows(lines, separator)
         width = _width(rows)
         share = sum(len(cells) == width for _, cells in rows) / len(rows) if width > 1 else 0
         return share if share > 0.5 else 0

@@ -116,10 +116,13 @@ def with_entries(tail: Model, names: Sequence[str]) -> tuple[Model, dict[str, st
     return tail.edited(proto), entries
 
 
-def with_masks(tail: Model, sites: Sequence[Site]) -> tuple[Model, list[tuple[str, str]]]:
+def with_masks(
+    tail: Model, sites: Sequence[Site], *, each: bool = False
+) -> tuple[Model, list[tuple[str, str]]]:
     """Let inputs say which neurons of each site to overwrite, and with what.
 
-    Returns the model, and each site's two new inputs: the mask and the values.
+    Returns the model, and each site's two new inputs: the mask and the values. With `each`, a mask
+    can differ along the first axis.
     """
     proto = tail.copy_proto()
     graph = proto.graph
@@ -127,7 +130,8 @@ def with_masks(tail: Model, sites: Sequence[Site]) -> tuple[Model, list[tuple[st
     fragment = Fragment(graph, prefix)
     controls = [(f"{prefix}mask/{site.name}", f"{prefix}values/{site.name}") for site in sites]
     for site, (mask, values) in zip(sites, controls, strict=True):
-        for name, dtype in ((mask, "bool"), (values, site.dtype)):
-            graph.input.append(helper.make_tensor_value_info(name, element_type(dtype), site.shape))
+        masked = (None, *site.shape[1:]) if each else site.shape
+        for name, dtype, shape in ((mask, "bool", masked), (values, site.dtype, site.shape)):
+            graph.input.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
         fragment.add("Where", mask, values, fragment.take_over(site.name), output=site.name)
     return tail.edited(proto), controls

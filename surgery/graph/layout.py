@@ -61,11 +61,14 @@ class Site:
         samples = self.by_sample(tensor, count)
         across = [*self.pooled, self.sample_axis] if self.merge else self.pooled
         if axes := tuple(axis + 1 for axis in across if axis is not None):
-            counted: np.ndarray | bool = True
+            share = np.ones([1] * samples.ndim, np.float32)  # of a value that is not padding
             if real is not None and not real.all():
                 for axis in (axis for axis in axes if samples.shape[axis] == real.shape[1]):
                     others = [a for a in range(1, samples.ndim) if a != axis]
-                    counted = counted & np.expand_dims(real, others)
+                    share = share * np.expand_dims(real, others)
+                samples = np.where(np.asarray(share > 0, like=samples), samples, 0)
+            # This also runs on CuPy's arrays, whose mean takes no mask.
             with np.errstate(invalid="ignore", over="ignore"):  # attention masks hold infinities
-                samples = samples.mean(axes, dtype=np.float32, where=counted)
+                samples = samples.mean(axes, dtype=np.float32)
+                samples /= np.asarray(share.mean(axes), like=samples)
         return samples.reshape(count, self.size)

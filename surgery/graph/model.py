@@ -20,6 +20,12 @@ _HEAVY = 32e6  # bytes
 _EXPORTED = ("config.json", "preprocessor_config.json", "tokenizer.json", "tokenizer_config.json")
 
 
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    batch_bytes: float  # of activations
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """An ONNX model. Nothing in the library changes one; edits make another."""
@@ -29,9 +35,14 @@ class Model:
     sha256: str  # of the file at `path`
     size: int  # of that file
     spilled: Scratch | None = None  # holds the weights of a `lightened` model
+    gpu: Gpu | None = None  # that it runs on, as do its edits
 
     def __repr__(self) -> str:
         return f"Model({str(self.path)!r})"
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self.gpu.index}" if self.gpu else "cpu"
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -162,7 +173,7 @@ def saving(model: Model, path: Path) -> Iterator[Model]:
             proto = model.copy_proto()
             external.gather(proto, model.path, data_path(draft))
         draft.write_bytes(proto.SerializeToString(deterministic=True))
-        yield load(draft)
+        yield replace(load(draft), gpu=model.gpu)
 
 
 def data_path(path: Path) -> Path:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from surgery.cluster.client import Cluster
 from surgery.concepts import thresholds as limits
 from surgery.concepts.answer import Answer, Gate, gate
 from surgery.concepts.breaches import Breach, class_breaches, relation_breaches
@@ -27,8 +28,10 @@ from surgery.graph.record import without_switches
 from surgery.graph.sites import choose_sites
 from surgery.jobs.common import files_read
 from surgery.jobs.setup import divided, open_bench, open_meter
+from surgery.jobs.spreading import Recipe, SpreadMeter
 from surgery.jobs.subject import Subject
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 
@@ -55,6 +58,7 @@ class Audit(Result):
         return gate(list(self.answers.values()), fail_on)
 
 
+@fitting_device
 def audit(
     model: Model,
     samples: Samples,
@@ -66,6 +70,7 @@ def audit(
     sites: Sequence[str] = (),
     scoring: Scoring | None = None,
     seed: int = 0,
+    cluster: Cluster | None = None,
     memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Audit:
@@ -101,6 +106,8 @@ def audit(
         if rules:
             rule_labels(rules, samples)  # refuses names that do not exist
         meter = open_meter(model, samples, scoring, memory, progress)
+    if cluster:
+        meter = SpreadMeter(meter, cluster, Recipe(model, scoring, memory, meter.readout))
     inquiry = Inquiry(meter, samples, population, margin, seed)
     gaps = {name: inquiry.groups(own, switched.get(name)) for name, own in labels.items()}
 

@@ -35,6 +35,8 @@ def by_gradient(
 
     dims, count = working.op.trace.dims, ready.traced_count
     return Prepared(
+        ready.runner,
+        3 * steps,
         ready.readout,
         ready.target,
         {own.name: per_sample(own, shape(dims[own.name]), count).shape[1:] for own in found},

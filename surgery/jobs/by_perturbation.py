@@ -39,9 +39,11 @@ class Staged:
     target: int
 
     def prepare(self, asked: Settings, rows: np.ndarray) -> Prepared:
-        self.playing.check(asked, rows)
+        cost = self.playing.check(asked, rows)
         game, parts = self.playing.game, functools.partial(self.playing.parts, asked)
-        return Prepared(self.readout, self.target, game.shapes, parts, game.text)
+        return Prepared(
+            self.playing.runner, cost, self.readout, self.target, game.shapes, parts, game.text
+        )
 
 
 def stage(

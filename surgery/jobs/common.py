@@ -123,22 +123,22 @@ def positions(
     return {switches[name]: PRESENT if state else ABSENT for name, state in states.items()}
 
 
-def true_classes(samples: Samples, readout: Readout) -> np.ndarray:
+def true_classes(labels: Sequence[str], readout: Readout, count: int) -> np.ndarray:
     """From the samples' `label` column, with NONE where it is empty."""
-    if not any(samples.labels):
-        return np.full(len(samples), NONE)
+    if not any(labels):
+        return np.full(count, NONE)
     if readout.kind in ("regression", "embedding"):
         raise SurgeryError(f"--label needs a classifier, and the output is read as {readout.kind}.")
-    numbers = {label: readout.class_of(label) for label in sorted(set(samples.labels) - {""})}
-    return np.array([numbers.get(label, NONE) for label in samples.labels])
+    numbers = {label: readout.class_of(label) for label in sorted(set(labels) - {""})}
+    return np.array([numbers.get(label, NONE) for label in labels])
 
 
-def check_finite(scores: np.ndarray, samples: Samples) -> None:
+def check_finite(scores: np.ndarray, names: Sequence[str]) -> None:
     """A class may be ruled out with -inf, but some class must have a score."""
     if broken := np.flatnonzero(~np.isfinite(scores.max(axis=1))).tolist():
         raise SurgeryError(
             f"The model's scores are not finite for {len(broken)} sample(s), first for "
-            f"{samples.names[broken[0]]}. Check them for missing values, and the preprocessing."
+            f"{names[broken[0]]}. Check them for missing values, and the preprocessing."
         )
 
 

@@ -21,6 +21,7 @@ from surgery.jobs.common import files_read
 from surgery.jobs.explainers import Explainers
 from surgery.jobs.trial import Trial
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 _MAX_COUNT = 10_000
@@ -57,6 +58,7 @@ class Comparison(Result):
         return sorted(self.methods, key=standing, reverse=True)
 
 
+@fitting_device
 def compare(
     model: Model,
     samples: Samples,

@@ -17,6 +17,7 @@ from surgery.errors import SurgeryError
 from surgery.graph.model import Model
 from surgery.jobs.setup import bench_for, divided, open_bench
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 
@@ -28,6 +29,7 @@ class Diagnosis(Result):
     corrections: list[Correction]  # those with the most misperceived errors first
 
 
+@fitting_device
 def diagnose(
     model: Model,
     samples: Samples,

@@ -21,6 +21,7 @@ from surgery.graph.record import read_record, without_switches
 from surgery.jobs.common import check_finite, files_read, hidden_tensors, laid_out, start_answering
 from surgery.jobs.setup import head
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 MAX_COUNT = 50
@@ -55,6 +56,7 @@ class Discovery(Result):
         return path
 
 
+@fitting_device
 def discover(
     model: Model,
     samples: Samples,
@@ -83,7 +85,7 @@ def discover(
     width = 5 * layer.size + runner.survey.sites[readout.tensor].size
     runner.spare.require(4 * len(rows) * width, "Keeping these neurons")
     values = runner.collect_each([layer.name, readout.tensor], rows, "Running the model")
-    check_finite(values[readout.tensor], samples)
+    check_finite(values[readout.tensor], samples.names)
     readout = readout.fitted(values[readout.tensor], switching=False)
     classes = readout.decide(values[readout.tensor])
 

@@ -1,11 +1,13 @@
 """Measure a file's switches on samples that did not build them."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surgery.cluster.client import Cluster
 from surgery.concepts.evidence import Effect, effect
 from surgery.concepts.expected import Expected, Success, rule_labels
 from surgery.concepts.readout import Readout
@@ -26,6 +28,7 @@ from surgery.jobs.common import (
     start_answering,
 )
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 MAX_TOGETHER = 6  # switches; every combination of their positions is run
@@ -46,6 +49,7 @@ class Evaluation(Result):
     together: Success | None
 
 
+@fitting_device
 def evaluate(
     model: Model,
     samples: Samples,
@@ -54,6 +58,7 @@ def evaluate(
     rules: Rules | None = None,
     together: bool = False,
     scoring: Scoring | None = None,
+    cluster: Cluster | None = None,
     memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
@@ -79,17 +84,21 @@ def evaluate(
     samples = replace(samples, concepts=concepts)
     if rules:
         rule_labels(rules, samples)  # a mistake in them should not wait for the model
-    original, rows = opened(without_switches(model)), np.arange(len(samples))
-    scoring = (scoring or Scoring()).over(read_record(model).scoring)
-    runner, readout = start_answering(original, samples, scoring, (), memory, progress)
+    active = [switch for switch in stored.values() if switch.baked or switch.name in names]
+    table = np.array([[own.get(s.name, s.baked) for s in active] for own in settings])
+    make = functools.partial(
+        _Trying, model, samples, [s.name for s in active], table, scoring, memory
+    )
+    trying, rows = make(progress), np.arange(len(samples))
+    runner, readout = trying.runner, trying.readout
     width = runner.survey.sites[readout.tensor].size
     runner.spare.require(4 * (len(settings) + 4) * len(rows) * width, "Evaluating these samples")
-    active = [switch for switch in stored.values() if switch.baked or switch.name in names]
-    sites = list(dict.fromkeys(edit.site.name for switch in active for edit in switch.edits))
-    table = np.array([[own.get(s.name, s.baked) for s in active] for own in settings])
-    tail = Tail(runner, sites, [readout.tensor], {}, rows)
-    scores = tail.what_if([switch.edits for switch in active], table, rows)[readout.tensor]
-    check_finite(scores[0], samples)
+    if cluster:
+        parts = cluster.map(make, cluster.split(runner, rows), "Trying switches", progress)
+        scores = np.concatenate(list(parts), axis=1)
+    else:
+        scores = trying(rows)
+    check_finite(scores[0], samples.names)
 
     readout = readout.fitted(scores[0])
     decisions = np.stack([readout.decide(own) for own in scores])
@@ -114,3 +123,30 @@ def evaluate(
     trials = [expected.trial(setting, own, rows) for setting, own in joint if len(setting) > 1]
     jointly, files = Success(trials) if trials else None, files_read(model, samples, rules)
     return Evaluation(readout, len(rows), results, jointly, files=files)
+
+
+class _Trying:
+    """From rows to (settings, rows, scores), with the named switches in those positions."""
+
+    def __init__(
+        self,
+        model: Model,
+        samples: Samples,
+        names: Sequence[str],
+        settings: np.ndarray,
+        scoring: Scoring | None,
+        memory: str | int | None,
+        progress: Progress = silent,
+    ) -> None:
+        original, switches = opened(without_switches(model)), require_switches(model)
+        scoring = (scoring or Scoring()).over(read_record(model).scoring)
+        self.runner, self.readout = start_answering(
+            original, samples, scoring, (), memory, progress
+        )
+        edits = [switches[name].edits for name in names]
+        sites = list(dict.fromkeys(edit.site.name for own in edits for edit in own))
+        tail = Tail(self.runner, sites, [self.readout.tensor], {}, np.arange(1))
+        self._ask = tail.what_if(edits, settings)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self._ask(rows)[self.readout.tensor]

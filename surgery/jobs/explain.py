@@ -1,6 +1,8 @@
 """Say which parts of each input, or which concepts, its score rests on."""
 
-from collections.abc import Iterable, Mapping
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +14,7 @@ from surgery.attribution.parts import Aim, Part
 from surgery.attribution.prepared import Prepared
 from surgery.attribution.settings import COMPLETE, Settings
 from surgery.attribution.store import Store, save_npz
+from surgery.cluster.client import Cluster
 from surgery.concepts.kinds import Explainer, Fill
 from surgery.concepts.readout import Readout
 from surgery.concepts.scoring import Scoring
@@ -22,6 +25,7 @@ from surgery.graph.model import Model
 from surgery.jobs.common import files_read
 from surgery.jobs.explainers import Explainers
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 
@@ -70,6 +74,7 @@ class Attribution(Result):
         return path
 
 
+@fitting_device
 def explain(
     model: Model,
     samples: Samples,
@@ -86,6 +91,7 @@ def explain(
     by_concept: bool = False,
     scoring: Scoring | None = None,
     seed: int = 0,
+    cluster: Cluster | None = None,
     memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Attribution:
@@ -99,9 +105,30 @@ def explain(
     options = baseline, steps, site, fill, draws, patch, evaluations, radius, by_concept or None
     asked, rows = Settings(method, *options, seed).checked(), np.arange(len(samples))
     prepared = Explainers(model, samples, asked, scoring, memory, progress).prepare(method, rows)
-    parts = prepared.parts(rows, Aim(np.full(len(rows), prepared.target)))
+    if cluster:
+        make = functools.partial(_explaining, model, samples, asked, scoring, memory)
+        tasks = cluster.split(prepared.runner, rows, prepared.cost)
+        parts: Iterable[Part] = itertools.chain.from_iterable(
+            cluster.map(make, tasks, "Explaining", progress)
+        )
+    else:
+        parts = prepared.parts(rows, Aim(np.full(len(rows), prepared.target)))
     files = files_read(model, samples, baseline if isinstance(baseline, Samples) else None)
     return _gathered(prepared, parts, samples, asked, files)
+
+
+def _explaining(
+    model: Model,
+    samples: Samples,
+    asked: Settings,
+    scoring: Scoring | None,
+    memory: str | int | None,
+) -> Callable[[np.ndarray], list[Part]]:
+    """For a cluster's worker."""
+    explainers = Explainers(model, samples, asked, scoring, memory, silent)
+    prepared = explainers.prepare(asked.method, np.arange(1))
+    aim = Aim(np.full(len(samples), prepared.target))
+    return lambda rows: list(prepared.parts(rows, aim))
 
 
 def _gathered(

@@ -27,6 +27,7 @@ from surgery.graph.upgrade import upgraded
 from surgery.jobs.common import files_read
 from surgery.jobs.setup import divided, open_bench
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 
@@ -42,6 +43,7 @@ class Injection(Result):
         return [name for name, finding in self.concepts.items() if finding.switch is None]
 
 
+@fitting_device
 def inject(
     model: Model,
     samples: Samples,

@@ -23,6 +23,7 @@ from surgery.graph.record import read_record, with_defaults, without_switches
 from surgery.jobs.common import explained_class, scoring_to_explain, start_answering
 from surgery.jobs.explain import Attribution, explain
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 COLUMNS = ("feature", "level", "samples", "mean", "error", "size", "expected")
@@ -53,6 +54,7 @@ class Overview(Result):
         return path
 
 
+@fitting_device
 def explain_global(
     model: Model,
     samples: Samples,
@@ -84,16 +86,18 @@ def explain_global(
     runner, readout = start_answering(plain, samples, stored, (), memory, progress, deciding=False)
     meter, target = Meter(runner, readout, 0), explained_class(readout, scoring)
 
+    def plainly(rows: np.ndarray) -> np.ndarray:
+        return meter.scores(samples, rows)[np.newaxis]
+
+    free = np.array([not switch.baked for switch in switches], bool)
+    settings = np.vstack([0 * free, np.eye(len(free))[free]]) + [own.baked for own in switches]
+    edits = [own.edits for own in switches if by_concept]
+    scores = meter.what_if(edits, settings, samples) if edits else plainly
+
     def predictions() -> Iterator[np.ndarray]:
         """(settings, rows, classes): as they are, and then with each concept switched on."""
-        free = np.array([not switch.baked for switch in switches], bool)
-        settings = np.vstack([0 * free, np.eye(len(free))[free]]) + [own.baked for own in switches]
         for rows in meter.parts(len(samples), "Running the model"):
-            if by_concept and switches:
-                scores = meter.what_if([own.edits for own in switches], settings, samples, rows)
-            else:
-                scores = meter.scores(samples, rows)[np.newaxis]
-            yield np.stack([readout.values(own) for own in scores])
+            yield np.stack([readout.values(own) for own in scores(rows)])
 
     if target == PREDICTED and (target := len(readout.columns) - 1) > 1:
         target = int(

@@ -11,9 +11,11 @@ from surgery.errors import SurgeryError
 from surgery.graph.model import Model
 from surgery.jobs.common import files_read
 from surgery.jobs.setup import divided, open_bench
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 
+@fitting_device
 def relate(
     model: Model,
     samples: Samples,

@@ -1,48 +1,43 @@
 """Run a model on samples, with or without switches."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from surgery.concepts.readout import Readout
+from surgery.cluster.client import Cluster
+from surgery.concepts.kinds import EXCLUSIVE
 from surgery.concepts.scoring import Scoring
+from surgery.data.parts import Parts
 from surgery.data.samples import Samples
-from surgery.data.table import write_table
-from surgery.errors import SurgeryError
-from surgery.files import PathLike, check_output, staged
+from surgery.files import PathLike
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import probe_output, read_record, with_defaults
-from surgery.jobs.common import check_finite, files_read, positions, start_answering
-from surgery.results import Result
+from surgery.jobs.common import check_finite, positions, start_answering
+from surgery.jobs.predictions import Predictions, Scored, Spool, check_predictions_path
+from surgery.runtime.device import fitting_device
+from surgery.runtime.runner import ALL
 from surgery.runtime.workers import Progress, silent
 
+Piece = tuple[int, int, int]  # a part, which of its even shares, and how many it has
 
-@dataclass(frozen=True, eq=False)
-class Predictions(Result):
-    samples: list[str]
-    readout: Readout
-    switches: dict[str, bool]
-    values: np.ndarray  # (samples, readout.columns): probabilities, or else the plain numbers
-    predicted: np.ndarray  # (samples,) indexes into readout.classes
-    sees: dict[str, np.ndarray]  # for each probe, the probability that its concept is perceived
-
-    @property
-    def headline(self) -> np.ndarray:
-        """One number for each sample: the target's value, or else the largest."""
-        target = self.readout.target
-        return np.asarray(self.values.max(axis=1) if target is None else self.values[:, target])
+_STAGE = "Running the model"
+_PIECE_VALUES, _PIECE_ROWS = 1e7, 65_536  # scores and samples that are held at a time
 
 
+@fitting_device
 def run(
     model: Model,
-    samples: Samples,
+    samples: Samples | Parts,
     switches: Mapping[str, bool] | None = None,
     *,
     path: PathLike | None = None,
     scoring: Scoring | None = None,
+    cluster: Cluster | None = None,
     memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Predictions:
@@ -50,52 +45,85 @@ def run(
 
     `path` is a .csv or .npz file to write the result to.
     """
+    files = (*model.files, *samples.files)
     if path is not None:
-        path = Path(path)
-        if path.suffix.lower() not in (".csv", ".npz"):
-            raise SurgeryError(
-                f"Cannot tell a format from the name {path}. End it in .csv or .npz."
-            )
-        check_output(path, files_read(model, samples))
-    record, switches = read_record(model), dict(switches or {})
-    feeds = {switch.input: np.array([side]) for switch, side in positions(model, switches).items()}
+        check_predictions_path(Path(path), files)
+    make = functools.partial(
+        _Scorer, model, samples, switches := dict(switches or {}), scoring, memory
+    )
+    scorer, spool = make(), Spool()
+    sizes = [len(s.lines) for s in samples.spans] if isinstance(samples, Parts) else [len(samples)]
+    step = min(_PIECE_ROWS, math.ceil(_PIECE_VALUES / len(scorer.readout.columns)))
+    step = min(step, cluster.task_rows(scorer.runner, sum(sizes))) if cluster else step
+    counts = (math.ceil(size / step) for size in sizes)
+    pieces = [(part, n, count) for part, count in enumerate(counts) for n in range(count)]
+    parts = (
+        cluster.map(make, pieces, _STAGE, progress) if cluster else scorer.each(pieces, progress)
+    )
+    for part in filter(None, parts):
+        spool.add(part)
 
-    model, scoring = opened(with_defaults(model)), (scoring or Scoring()).over(record.scoring)
-    probes = {name: probe_output(name) for name in record.probes}
-    runner, readout = start_answering(model, samples, scoring, [*probes.values()], memory, progress)
-    tensors = [readout.tensor, *probes.values()]
-    values = runner.collect_each(tensors, np.arange(len(samples)), "Running the model", feeds)
-    scores, sees = values[readout.tensor], {name: values[own][:, 0] for name, own in probes.items()}
-    check_finite(scores, samples)
-    readout = readout.fitted(scores, switching=False)
+    # A median, clusters and sets of labels follow from all the scores. Other classes are fixed.
+    fixed = scorer.readout.kind in (*EXCLUSIVE, "sigmoid")
+    scores = next(iter(spool)).scores if fixed else np.vstack([part.scores for part in spool])
     result = Predictions(
-        list(samples.names), readout, switches, readout.values(scores), readout.decide(scores), sees
+        scorer.readout.fitted(scores, switching=False), switches, spool, files=files
     )
     if path is not None:
-        with staged(path) as draft:
-            _save(result, draft)
+        result.save(path)
     return result
 
 
-def _save(result: Predictions, path: Path) -> None:
-    readout = result.readout
-    classes = [readout.classes[index] for index in result.predicted]
-    sees = {probe_output(name): values for name, values in result.sees.items()}
-    if path.suffix.lower() == ".npz":
-        with path.open("wb") as file:  # given a name, NumPy would add to an upper-case one
-            np.savez(
-                file,
-                samples=result.samples,
-                classes=classes,
-                columns=readout.columns,
-                values=result.values,
-                allow_pickle=False,
-                **sees,
-            )
-    else:
-        symbol = "value" if readout.kind in ("regression", "embedding") else "p"
-        header = ["sample", "class", *(f"{symbol}({name})" for name in readout.columns), *sees]
-        rows = zip(
-            result.samples, classes, np.column_stack([result.values, *sees.values()]), strict=True
+class _Scorer:
+    def __init__(
+        self,
+        model: Model,
+        samples: Samples | Parts,
+        switches: Mapping[str, bool],
+        scoring: Scoring | None,
+        memory: str | int | None,
+    ) -> None:
+        record = read_record(model)
+        feeds = {own.input: np.array([side]) for own, side in positions(model, switches).items()}
+        first = samples.first() if isinstance(samples, Parts) else samples
+        self._part = (
+            functools.lru_cache(1)(samples.read)
+            if isinstance(samples, Parts)
+            else lambda _: samples
         )
-        write_table(path, header, ([name, own, *row] for name, own, row in rows))
+        model, scoring = opened(with_defaults(model)), (scoring or Scoring()).over(record.scoring)
+        self._probes, outputs = list(record.probes), list(map(probe_output, record.probes))
+        self.runner, self.readout = start_answering(model, first, scoring, outputs, memory, silent)
+        self._read = self.runner.reader(
+            dict.fromkeys([self.readout.tensor, *outputs], ALL), feeds, _STAGE
+        )
+
+    def each(self, pieces: list[Piece], progress: Progress) -> Iterator[Scored | None]:
+        for done, piece in enumerate(pieces):
+
+            def advance(stage: str, share: float, before: int = done) -> None:
+                progress(stage, (before + share) / len(pieces))
+
+            yield self(piece, advance)
+
+    def __call__(self, piece: Piece, progress: Progress = silent) -> Scored | None:
+        part, number, count = piece
+        samples = self._part(part)
+        start, stop = (len(samples or ()) * own // count for own in (number, number + 1))
+        if samples is None or start == stop:
+            return None
+        read, names = (
+            replace(self._read, runner=replace(self.runner, progress=progress)),
+            samples.names[start:stop],
+        )
+        values = read(samples, np.arange(start, stop))
+        scores, sees = np.hsplit(values, [values.shape[1] - len(self._probes)])
+        check_finite(scores, names)
+        truncated = 0 if start else samples.inputs.truncated
+        return Scored(
+            names,
+            scores,
+            dict(zip(self._probes, sees.T, strict=True)),
+            samples.labels[start:stop],
+            truncated,
+        )

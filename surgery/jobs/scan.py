@@ -1,10 +1,12 @@
 """Rank a model's neurons by how well they separate each concept's samples."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from surgery.cluster.client import Cluster
 from surgery.concepts import thresholds as limits
 from surgery.concepts.depth import Depth, with_shuffles
 from surgery.concepts.kinds import Metric
@@ -20,6 +22,7 @@ from surgery.graph.record import without_switches
 from surgery.graph.scores import answer_tensor
 from surgery.jobs.common import files_read, hidden_tensors, laid_out, start_scanning
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 
@@ -48,6 +51,7 @@ class Scan(Result):
     concepts: dict[str, Sensitivity]
 
 
+@fitting_device
 def scan(
     model: Model,
     samples: Samples,
@@ -56,6 +60,7 @@ def scan(
     chance: bool = False,
     sites: Sequence[str] = (),
     seed: int = 0,
+    cluster: Cluster | None = None,
     memory: str | int | None = None,
     progress: Progress = silent,
 ) -> Scan:
@@ -66,17 +71,20 @@ def scan(
     De Sousa Ribeiro and Leite (2025), "On Modifying the Perception of a Neural Network".
     """
     Method("paper", metric=metric)  # refuses an unknown one
-    files, model = files_read(model, samples), opened(without_switches(model))
-    names = hidden_tensors(model, sites)
+    hidden_tensors(opened(without_switches(model)), sites)  # and a model that has none
     labels = samples.sides(limits.MIN_TO_SCAN)
-    answer = [answer_tensor(model)]
-    runner, resumable = start_scanning(model, samples, names, answer, memory, progress)
-    found = {site.name: site for site in laid_out(runner, names, sites)}
     weights = np.stack([side_weights(own) for own in labels.values()])
     weights, shuffles = (
         with_shuffles(weights, np.random.default_rng(seed)) if chance else (weights, [])
     )
-    scores = score_sites(runner, resumable, weights, metric)
+    make = functools.partial(_Scanning, model, samples, sites, weights, metric, memory)
+    found = (scanning := make(progress)).sites
+    if cluster:  # by site, so that scores cross the network and activations do not
+        groups = _even_groups(found, len(cluster.threads))
+        parts = cluster.map(make, groups, "Scoring neurons", progress, whole=True)
+        scores = {name: values for part in parts for name, values in part.items()}
+    else:
+        scores = scanning(list(found))
     concepts = {
         name: Sensitivity(
             name,
@@ -87,4 +95,39 @@ def scan(
         )
         for place, (name, own) in enumerate(labels.items())
     }
-    return Scan(metric, found, concepts, files=files)
+    return Scan(metric, found, concepts, files=files_read(model, samples))
+
+
+class _Scanning:
+    """From some sites' names to their (concepts, neurons) scores."""
+
+    def __init__(
+        self,
+        model: Model,
+        samples: Samples,
+        named: Sequence[str],
+        weights: np.ndarray,
+        metric: Metric,
+        memory: str | int | None,
+        progress: Progress = silent,
+    ) -> None:
+        model, self._weights, self._metric = opened(without_switches(model)), weights, metric
+        names, answer = hidden_tensors(model, named), [answer_tensor(model)]
+        self._runner, self._frontiers = start_scanning(
+            model, samples, names, answer, memory, progress
+        )
+        self.sites = {site.name: site for site in laid_out(self._runner, names, named)}
+
+    def __call__(self, sites: Sequence[str]) -> dict[str, np.ndarray]:
+        frontiers = {name: self._frontiers[name] for name in sites}
+        return score_sites(self._runner, frontiers, self._weights, self._metric)
+
+
+def _even_groups(sites: dict[str, Site], count: int) -> list[list[str]]:
+    """Of neighbours, with about as many neurons in each. A group runs the model up to its end."""
+    sizes = np.array([site.size for site in sites.values()])
+    numbers = (count * (np.cumsum(sizes) - sizes / 2) // sizes.sum()).tolist()
+    return [
+        [name for name, own in zip(sites, numbers, strict=True) if own == n]
+        for n in sorted(set(numbers))
+    ]

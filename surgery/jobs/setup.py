@@ -84,10 +84,10 @@ def open_bench(
     rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
     kept = [*(site.name for site in (*candidates, *movable)), found.tensor]
     values = _collect(runner, [*kept, *features.values()], rows)
-    check_finite(values[found.tensor], samples)
+    check_finite(values[found.tensor], samples.names)
     layers = {own: FirstLayer.of(values[read], values[own], rows) for own, read in features.items()}
     readout = readout.fitted(values[found.tensor][rows])
-    truth = true_classes(samples, readout)
+    truth = true_classes(samples.labels, readout, len(samples))
     if rules and not any(samples.labels):
         truth = Expected(samples, readout, truth, rules).unswitched
     bench = Bench(
@@ -133,8 +133,8 @@ def bench_for(bench: Bench, samples: Samples) -> Bench:
         raise SurgeryError("Every test sample is also among those that build the switches.")
     runner = bench.runner.over(samples)
     values = _collect(runner, list(bench.values), rows)
-    check_finite(values[bench.readout.tensor], samples)
-    truth = true_classes(samples, bench.readout)
+    check_finite(values[bench.readout.tensor], samples.names)
+    truth = true_classes(samples.labels, bench.readout, len(samples))
     return replace(bench, runner=runner, samples=samples, rows=rows, values=values, truth=truth)
 
 

@@ -1,13 +1,12 @@
 """What an audit was run on, for the record."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from surgery.data.images import is_image_name
 from surgery.data.samples import Samples
-from surgery.files import explained
+from surgery.files import sha256
 from surgery.graph.model import Model
 from surgery.graph.record import read_record
 
@@ -41,9 +40,4 @@ class Subject:
         read = (own.files for own in (self.samples, self.population) if own)
         named = (path for files in read for path in files if not is_image_name(path.name))
         paths = dict.fromkeys([*self.model.files[1:], *named, *self.others])
-        return [(self.name, self.model.sha256), *((own.name, _sha256(own)) for own in paths)]
-
-
-def _sha256(path: Path) -> str:
-    with explained("read", path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return [(self.name, self.model.sha256), *((own.name, sha256(own)) for own in paths)]

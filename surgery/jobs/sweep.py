@@ -26,6 +26,7 @@ from surgery.graph.model import Model
 from surgery.jobs.common import files_read
 from surgery.jobs.setup import bench_for, divided, open_bench
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 _MAX_NEURONS = 1000
@@ -38,6 +39,7 @@ class Sweep(Result):
     concepts: dict[str, list[Step]]
 
 
+@fitting_device
 def sweep(
     model: Model,
     samples: Samples,

@@ -25,6 +25,7 @@ from surgery.jobs.common import files_read, no_neurons
 from surgery.jobs.differentiate import Ready, get_ready
 from surgery.jobs.setup import head
 from surgery.results import Result
+from surgery.runtime.device import fitting_device
 from surgery.runtime.runner import Runner
 from surgery.runtime.workers import Progress, silent
 
@@ -37,6 +38,7 @@ class Tcav(Result):
     influences: list[Influence]  # by site, and there the strongest first
 
 
+@fitting_device
 def tcav(
     model: Model,
     samples: Samples,

@@ -49,18 +49,19 @@ class Playing:
         asked = (request for deal in self.game.deals(rows) for request in requests(deal))
         return play(asked, aim, scores, self.game.undrawn, self.runner.threads, advance)
 
-    def check(self, asked: Settings, rows: np.ndarray) -> None:
-        """Refuse now what could not be finished."""
+    def check(self, asked: Settings, rows: np.ndarray) -> int:
+        """Refuse now what could not be finished. Gives the most coalitions that a sample has."""
         if asked.method in POSITIONAL and not (self.game.ordered or asked.radius):
             raise SurgeryError(
                 "The method needs features that lie in a line or a grid, and these have no order. "
                 "Try --method kernel-shap."
             )
         try:
-            plan_for(asked, self.game.largest)
+            return len(plan_for(asked, self.game.largest))
         except SurgeryError:  # few enough features may be live
-            for deal in self.game.deals(rows):
-                list(_requests(deal, asked))
+            return max(
+                len(own.plan) for deal in self.game.deals(rows) for own in _requests(deal, asked)
+            )
 
     def parts(self, asked: Settings, rows: np.ndarray, aim: Aim) -> Iterator[Part]:
         aim, scores = self.settle(rows, aim)

@@ -41,6 +41,7 @@ class Unsquashing:
 class Scorer:
     def __init__(self, runner: Runner, readout: Readout) -> None:
         self.runner, self._site = runner, runner.survey.sites[readout.tensor]
+        self.predicts_tokens = readout.kind == "next-token"
         model, tensor, self._unsquash = _before_transform(runner.model, readout)
         self._session = Session(self._narrowed(cut(model, [tensor])))
 

@@ -90,7 +90,8 @@ class WordDeal:
             tokens[0, replaced] = drawn[turns.draws[batch][replaced.nonzero()[0]], words[replaced]]
             hidden &= ~replaced
         kept = self._real[samples] & ~hidden
-        if (empty := ~kept.any(axis=1)).any():
+        # A language model reads its first token unlike any other, so no word may move up to there.
+        if (empty := ~kept[:, 0] if self._game.scorer.predicts_tokens else ~kept.any(axis=1)).any():
             tokens[0, empty, 0], kept[empty, 0] = self._game.inputs.boundary, True
         return tokens, kept
 

@@ -53,6 +53,7 @@ class Runner:
             return 1
         # Each batch reads all the weights, so a large model wants larger ones.
         batch_bytes = max(_BATCH_BYTES, self.weight_bytes / 4)
+        batch_bytes = self.model.gpu.batch_bytes if self.model.gpu else batch_bytes
         share = length / self.survey.longest if length else 1
         fitting = int(np.clip(batch_bytes // (share * self._sample_bytes), 1, _MAX_BATCH))
         return self.survey.batching.fixed or fitting
@@ -73,7 +74,8 @@ class Runner:
 
     @property
     def _thread_bytes(self) -> int:
-        return _WORKING_COPIES * self.batch_size() * self._sample_bytes
+        each = self.survey.input_bytes if self.model.gpu else self._sample_bytes
+        return _WORKING_COPIES * self.batch_size() * each
 
     def batches(self, rows: np.ndarray, lengths: np.ndarray | None = None) -> list[np.ndarray]:
         """Samples that vary in length go with others of the same, so none needs padding.

@@ -30,6 +30,7 @@ class Survey:
     sites: dict[str, Site]  # the tensors that hold floats for each sample
     dtypes: dict[str, np.dtype]  # of all the tensors, sites or not
     sizes: dict[str, int]  # their bytes for one sample
+    input_bytes: int  # and its inputs'
     longest: int  # and that sample's length, where lengths vary
     answers: np.ndarray  # the first tensor's values for a few samples, as (samples, values)
 
@@ -98,6 +99,7 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
         sites,
         {name: tensor.dtype for name, tensor in batch.items()},
         {name: -(-tensor.nbytes // count) for name, tensor in batch.items()},
+        max(1, sum(array.nbytes for array in samples.values()) // count),
         1 if source.lengths is None else int(source.lengths.max()),
         answer.neurons(batch[answer.name], count) if answer else np.empty((0, 0)),
     )

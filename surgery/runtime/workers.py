@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 # Called with a stage's name and the share of it that is done.
 Progress = Callable[[str, float], None]
 
+_CORES = ContextVar("cores", default=0)
 _COUNTING, _LIMITS = threading.RLock(), list[Any]()
 
 
@@ -24,7 +26,19 @@ def silent(stage: str, done: float) -> None:
     """Report no progress."""
 
 
+@contextmanager
+def with_cores(count: int) -> Iterator[None]:
+    """For a thread that shares the machine with others like it."""
+    before = _CORES.set(count)
+    try:
+        yield
+    finally:
+        _CORES.reset(before)
+
+
 def cores() -> int:
+    if count := _CORES.get():
+        return count
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -32,6 +46,9 @@ def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, running only a little ahead so that memory stays flat."""
+    if cores() == 1:
+        yield from map(work, items)
+        return
     threads = threads or cores()
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)

@@ -1,0 +1,1 @@
+"""Run the same jobs on the workers of a Dask cluster."""
