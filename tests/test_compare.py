@@ -135,7 +135,9 @@ def test_a_language_model_keeps_a_first_token_in_place(tmp_path):
     }"""
     model = build(tmp_path / "m/model.onnx", text, one=np.int64(1), same=np.eye(10))
     counting_pads = surgery.Scoring(target=0)
-    result = surgery.explain(model, text_samples(model, ["a b c"]), "occlusion", scoring=counting_pads)
+    result = surgery.explain(
+        model, text_samples(model, ["a b c"]), "occlusion", scoring=counting_pads
+    )
     assert result.features(0) == [("a", -1), ("b", 0), ("c", 0)]
 
 

@@ -151,6 +151,6 @@ def no_neurons(model: Model) -> SurgeryError:
             )
     return SurgeryError(
         f"{model.path.name} has no hidden neurons: no float tensor lies between two weighted "
-        "layers, as in a tree ensemble or a linear model. `surgery audit`, `inspect` and `run` "
-        "still apply."
+        "layers, as in a tree ensemble or a linear model. `surgery audit`, `run` and "
+        "`explain --method kernel-shap` still apply."
     )

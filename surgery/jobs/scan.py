@@ -1,6 +1,7 @@
 """Rank a model's neurons by how well they separate each concept's samples."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,8 @@ from surgery.jobs.common import files_read, hidden_tensors, laid_out, start_scan
 from surgery.results import Result
 from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
+
+_SCORING = 2  # about what scoring every neuron costs, in runs of the model
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +127,15 @@ class _Scanning:
 
 
 def _even_groups(sites: dict[str, Site], count: int) -> list[list[str]]:
-    """Of neighbours, with about as many neurons in each. A group runs the model up to its end."""
-    sizes = np.array([site.size for site in sites.values()])
-    numbers = (count * (np.cumsum(sizes) - sizes / 2) // sizes.sum()).tolist()
-    return [
-        [name for name, own in zip(sites, numbers, strict=True) if own == n]
-        for n in sorted(set(numbers))
-    ]
+    """Of neighbours. Each scores its own neurons, but runs the model from the start to its end."""
+    names, sizes = list(sites), np.cumsum([0, *(site.size for site in sites.values())])
+
+    def within(limit: float) -> list[list[str]]:
+        starts = [0]
+        for end in range(2, len(names) + 1):
+            scoring = _SCORING * (sizes[end] - sizes[starts[-1]]) / sizes[-1]
+            starts += [end - 1] * bool(scoring + end / len(names) > limit)
+        return [names[a:b] for a, b in itertools.pairwise([*starts, len(names)])]
+
+    tried = map(within, np.linspace(1, 1.01 + _SCORING, 100).tolist())
+    return next(groups for groups in tried if len(groups) <= count)
