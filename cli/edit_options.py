@@ -10,7 +10,7 @@ import click
 import surgery
 from surgery.data.places import Place
 
-from .options import Command
+from .options import Command, stacked
 
 
 def _cells(text: str) -> list[str]:
@@ -86,4 +86,4 @@ def edits(command: Command) -> Command:
         own = [*map(_column, edit), *(_overlay(text, place) for text in overlay), *map(_swap, swap)]
         command(edits=own, **values)
 
-    return functools.reduce(lambda inner, add: add(inner), reversed(_OPTIONS), gathered)
+    return stacked(_OPTIONS, gathered)

@@ -41,10 +41,7 @@ _HIDING = [
         "--radius", type=int, help="For l-shapley and c-shapley.  [default: 2, and 1 on a grid]"
     ),
 ]
-
-
-def _hiding(command: options.Command) -> options.Command:
-    return functools.reduce(lambda inner, add: add(inner), reversed(_HIDING), command)
+_hiding = functools.partial(options.stacked, _HIDING)
 
 
 @click.command()

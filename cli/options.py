@@ -1,7 +1,7 @@
 """Options that several commands share, so that each has one spelling and one meaning."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -42,6 +42,11 @@ seed = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The same seed writes the same bytes."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def stacked(added: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+    """With these options, in this order."""
+    return functools.reduce(lambda inner, add: add(inner), reversed(added), command)
 
 
 def site(text: str) -> Callable[[Command], Command]:
@@ -133,4 +138,4 @@ def method(command: Command) -> Command:
             raise click.UsageError(str(error)) from error
         command(method=chosen, **values)
 
-    return functools.reduce(lambda inner, add: add(inner), reversed(_METHOD), gathered)
+    return stacked(_METHOD, gathered)

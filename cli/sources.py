@@ -18,7 +18,7 @@ from surgery.files import read_text
 from surgery.results import Result
 from surgery.runtime.workers import Progress
 
-from .options import PATH, Command
+from .options import PATH, Command, stacked
 from .terminal import View, drawn, note, progress, show
 
 # What it means to name no concept: an error, the same unless there is an edit, every yes/no column,
@@ -295,6 +295,6 @@ def samples(
             source.check()
             command(source=source, **values)
 
-        return functools.reduce(lambda inner, add: add(inner), reversed(added), gathered)
+        return stacked(added, gathered)
 
     return decorate

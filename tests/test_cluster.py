@@ -16,6 +16,7 @@ from test_text import TEXTS, export
 from toys import two_bits, two_bits_samples
 
 import surgery
+from surgery.cluster import shipping
 from surgery.data import spans
 
 DASK = [sys.executable, "-m", "dask"]
@@ -140,10 +141,10 @@ def test_killing_a_worker_loses_and_repeats_no_sample(farm, cluster, monkeypatch
     [
         (
             lambda: Path("m.onnx").unlink(),
-            "cannot start the job. Cannot read the model .*same paths",
+            "cannot start the job. Cannot read .*m.onnx.*same paths",
         ),
         (lambda: credit(Path("m.onnx"), **dict.fromkeys(COLUMNS, 1)), "m.onnx is not the file"),
-        (lambda: people(Path("t.csv"), 599), "It finds 599 samples"),
+        (lambda: people(Path("t.csv"), 599), "has changed since"),
     ],
 )
 def test_a_worker_that_sees_other_files_says_so(cluster, spoil, message):
@@ -154,6 +155,14 @@ def test_a_worker_that_sees_other_files_says_so(cluster, spoil, message):
     with pytest.raises(surgery.SurgeryError, match=message):
         surgery.run(model, samples, cluster=cluster, path="out.csv")
     assert not Path("out.csv").exists()
+
+
+def test_a_worker_with_another_tokenizer_says_so(cluster, tmp_path):
+    model = export(tmp_path / "m")
+    content = shipping.packed((model, text_samples(model, TEXTS)))
+    (path := tmp_path / "m/tokenizer.json").write_text(path.read_text().replace("good", "fine"))
+    with pytest.raises(surgery.SurgeryError, match=r"tokenizer\.json is not the file"):
+        shipping.unpacked(content, "cpu", {})
 
 
 def test_no_scheduler_and_no_worker_are_errors_and_not_waits(farm, cluster):

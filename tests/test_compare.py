@@ -90,6 +90,21 @@ def test_deletion_follows_the_closed_form_and_the_axioms_fail_where_they_should(
     assert Path("c.html").read_text().count("<figure>") == 4
 
 
+def test_what_cannot_be_told_is_no_pass():
+    model = linear(weights=W[:1])
+    result = surgery.compare(model, surgery.from_arrays(model, {"x": X[:, :1]}), ["shapley"])
+    assert [result.checks[n].scores["shapley"].passed for n in ("randomisation", "class")] == [
+        None
+    ] * 2
+
+
+def test_a_method_that_one_check_cannot_use_keeps_the_others(tmp_path):
+    model = export(tmp_path / "m")
+    samples = text_samples(model, [f"{own} a b c d e f g" for own in ("good", "bad") * 5])
+    result = surgery.compare(model, samples, ["shapley", "occlusion"], count=4)
+    assert "shapley" in result.checks["deletion"].scores and "shapley in hybrid" in result.skipped
+
+
 def test_hybrid_documents_are_found_by_a_method_that_knows_the_class(tmp_path):
     model = export(tmp_path / "m")
     result = surgery.compare(

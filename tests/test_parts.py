@@ -1,5 +1,6 @@
 """A table that is read a part at a time gives what the whole one does."""
 
+import contextlib
 import csv
 import json
 import tracemalloc
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars
 import pytest
+from test_text import export
 from toys import two_bits
 
 import surgery
@@ -70,6 +72,26 @@ def test_a_run_writes_the_same_file_and_accuracy(cli, name, kind):
     found = json.loads(done.stdout)
     assert [own["sample"] for own in found["predictions"]] == list(whole.names)
     assert not label or found["accuracy"]["right"] == 200
+
+
+def test_a_later_part_is_read_as_the_first_rows_are(tmp_path):
+    text, bits = export(tmp_path / "m"), two_bits(Path("m.onnx"))
+    write_table(
+        Path("w.csv"), ["review", "reply"], [["good a b", ""]] * 200 + [["good", "bad c d"]] * 200
+    )
+    assert surgery.run(text, surgery.read_parts(text, "w.csv")).counts() == {"1": 400}
+    for last, fine in (("1,125", True), ("1.5", False)):
+        Path("n.csv").write_text(
+            "a;b;c;d\n" + "1,5;1;1;1\n" * 40 + "1;1;1;1\n" * 99 + f"{last};1;1;1\n" * 99
+        )
+        with (
+            contextlib.nullcontext()
+            if fine
+            else pytest.raises(surgery.SurgeryError, match="decimal")
+        ):
+            assert (
+                len(surgery.run(bits, surgery.read_parts(bits, "n.csv", features=FEATURES))) == 238
+            )
 
 
 def test_a_bad_cell_far_down_is_named_and_nothing_is_written(cli):

@@ -205,6 +205,35 @@ def test_every_awkward_model_is_explained_from_its_outputs(folder):
     assert all(own.shape == arrays[name].shape for name, own in result.values.items())
 
 
+@pytest.mark.parametrize("method", ["shapley", "deeplift"])
+def test_a_column_is_a_feature_whatever_its_name(method):
+    names = ["blood_type", "position", "wears_mask", "past_due", "petal_lengths"]
+    ports = ", ".join(f"float[N, 1] {name}" for name in names)
+    text = f"""g ({ports}) => (float[N, 3] z) {{
+        x = Concat<axis = 1>({", ".join(names)})
+        z = MatMul(x, w)
+    }}"""
+    model = build(Path("m.onnx"), text, w=W)
+    result = surgery.explain(
+        model, surgery.from_arrays(model, dict(zip(names, X.T, strict=True))), method
+    )
+    assert np.hstack([result.values[n] for n in names]) == pytest.approx(
+        X * W.T[result.classes], abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("method", ["integrated-gradients", "deeplift"])
+def test_a_value_that_the_model_takes_as_missing_gets_nothing(method):
+    text = """g (float[N, 5] x) => (float[N, 3] z) {
+        missing = IsNaN(x)
+        filled = Where(missing, one, x)
+        z = MatMul(filled, w)
+    }"""
+    model, x = build(Path("m.onnx"), text, w=W, one=[1.0]), np.where(X > 1, np.nan, X)
+    result = surgery.explain(model, surgery.from_arrays(model, {"x": x}), method)
+    assert result.values["x"] == pytest.approx(np.nan_to_num(x) * W.T[result.classes], abs=1e-4)
+
+
 def scores_of(model, sentences):
     ids = ([[WORDS.index(word) for word in own] or [0]] for own in sentences)
     session = bare(model.path)

@@ -19,6 +19,7 @@ from surgery.errors import SurgeryError
 from surgery.graph import walk
 from surgery.graph.fragment import element_type
 from surgery.graph.layout import Site
+from surgery.graph.sites import multiplies
 
 CLASS, RIVAL = "explained_class", "explained_rival"  # inputs; see `Aim`
 ALONG = "explained_step"  # for Integrated Gradients: from 0 at the baseline to 1 at the sample
@@ -119,9 +120,14 @@ class Explaining:
         op, found = self.working.op, map(Value.__sub__, self._tensors, self._references)
         return [op.Where(op.IsNaN(own), 0.0, own) if self._imputes else own for own in found]
 
-    @property
+    @functools.cached_property
     def _imputes(self) -> bool:
-        return any(node.op_type == "Imputer" for node in self.working.steps)
+        """Attention has an IsNaN too, but only on what comes after a layer."""
+        graph, tensors = self.working.op.graph, {own.site.name for own in self.origins}
+        behind = walk.downstream(graph, (n for x in graph.node if multiplies(x) for n in x.output))
+        tested = {node.input[0] for node in graph.node if node.op_type == "IsNaN"} - behind
+        imputer = any(node.op_type == "Imputer" for node in self.working.steps)
+        return imputer or not tested.isdisjoint(walk.downstream(graph, tensors))
 
     def _move_along(self) -> None:
         """Let all the nodes so far read a point between the baseline and the sample."""

@@ -8,7 +8,7 @@ import numpy as np
 from surgery.attribution.answer import samples_first
 from surgery.autodiff import engine
 from surgery.autodiff.builder import Value
-from surgery.data.text import token_role
+from surgery.data.text import steering
 from surgery.errors import SurgeryError
 from surgery.graph import signature, walk
 from surgery.graph.layout import Site
@@ -20,9 +20,9 @@ def float_origins(model: Model, types: Mapping[str, np.dtype], end: str) -> dict
     """For each such tensor, its input: itself, or the ids or category that it is looked up by."""
     graph, found = model.proto.graph, dict[str, str]()
     data = {name for name in walk.variable(graph) if _is_float(types, name)}
-    for port in signature.inputs(model):
-        if token_role(port.name) not in (None, "ids"):
-            continue
+    ports = signature.inputs(model)
+    skipped = steering({port.name: port.shape for port in ports})
+    for port in (port for port in ports if port.name not in skipped):
         steps, live = engine.path(graph.node, [port.name], [end])
         coded = {port.name} & live
         for node in steps:

@@ -50,6 +50,10 @@ class Settings:
                 )
             if value is not None and name in _MOST and not 0 < value <= _MOST[name]:
                 raise SurgeryError(f"{option} is from 1 to {_MOST[name]:,}, and not {value:,}.")
+        if self.draws == 1:
+            raise SurgeryError("One draw has no standard error. Give --draws 2 or more.")
+        if self.seed < 0:
+            raise SurgeryError(f"A seed is 0 or more, and not {self.seed}.")
         if self.draws and self.fill not in (None, "draws"):
             raise SurgeryError(f"--fill {self.fill} draws nothing. Leave out --draws.")
         if self.by_concept and (self.fill or self.draws or self.patch or self.baseline is not None):

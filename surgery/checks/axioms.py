@@ -49,5 +49,6 @@ def axioms(explain: Explain, found: Explanations, changes: np.ndarray) -> Checke
             first, second = (each.features for each in known[method])
             misses = abs(first[3]), abs(first[2]), abs(first[0] - first[5]), first[4] - second[4]
             held[1:] = np.array(misses) <= _ROUNDING
-        scores[method] = Score(float(np.nansum(held)), not (held == 0).any(), curve=held.tolist())
+        passed = False if (held == 0).any() else True if method in known else None
+        scores[method] = Score(float(np.nansum(held)), passed, curve=held.tolist())
     return Checked(len(changes), scores, AXIOMS)

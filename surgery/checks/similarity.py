@@ -23,7 +23,6 @@ from surgery.graph.model import Model
 ALIKE = 0.5  # the similarity from which two explanations count as the same
 _SHARES = (0.25, 0.5, 1)  # of the layers; the middle one decides
 _DRAWS, _UNRELATED = 16, 0.2
-_RANDOMISED = 8  # samples: each is explained four more times, and they agree closely
 
 
 def randomisation(
@@ -52,13 +51,13 @@ def randomisation(
             break
     for depth in depths:
         broken = randomised(model, layers[-depth:], min(kinship, key=kinship.__getitem__))
-        stages.append(explain(broken, samples, rows[:_RANDOMISED], aim))
+        stages.append(explain(broken, samples, rows, aim))
     deciding, scores = 1 + depths.index(half), {}
     for method in (method for method in found if all(method in own for own in stages)):
         means = [_similarity(found[method], own[method], samples) for own in stages]
         scores[method] = _judged(means, deciding, [own[method][0] for own in stages])
     names = ["0", *map(str, depths)]
-    return Checked(len(rows[:_RANDOMISED]), scores, names)
+    return Checked(len(rows), scores, names)
 
 
 def class_sensitivity(
@@ -84,7 +83,7 @@ def class_sensitivity(
 
 def _judged(means: Sequence[Mean], deciding: int, firsts: Sequence[Explained]) -> Score:
     own, curve = means[deciding], [mean.value for mean in means]
-    passed = own.value < ALIKE if math.isfinite(own.value) else None
+    passed = True if own.interval[1] < ALIKE else False if own.value >= ALIKE else None
     return Score(own.value, passed, own.interval, curve, [first.values[0] for first in firsts])
 
 
@@ -94,16 +93,20 @@ def _similarity(some: Sequence[Explained], others: Sequence[Explained], samples:
         return own.features if by_word else np.hstack([array.ravel() for array in own.values])
 
     pairs = zip(map(flat, some), map(flat, others), strict=False)
-    return Mean.of(np.array([rank_correlation(*pair) for pair in pairs]))
+    defined = [own for pair in pairs if math.isfinite(own := rank_correlation(*pair))]
+    return Mean.of(np.array(defined)) if defined else Mean(math.nan, math.nan, 0)
 
 
 def rank_correlation(one: np.ndarray, other: np.ndarray) -> float:
-    """Spearman's, without the features that are 0 in both, as all that equal the baseline are."""
+    """Spearman's, without the features that are 0 in both, as all that equal the baseline are.
+
+    It is NaN if neither has an order, and 0 if just one has.
+    """
     if not (np.isfinite(one).all() and np.isfinite(other).all()):
         return math.nan
     ranks = []
     for values in (own[(one != 0) | (other != 0)] for own in (one, other)):
         _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         ranks.append((np.cumsum(counts) - counts / 2)[places] - len(values) / 2)
-    scale = np.linalg.norm(ranks[0]) * np.linalg.norm(ranks[1])
-    return float(ranks[0] @ ranks[1] / scale) if scale else float(np.allclose(one, other))
+    sizes = np.linalg.norm(ranks, axis=1)
+    return float(ranks[0] @ ranks[1] / (sizes.prod() or 1)) if sizes.any() else math.nan

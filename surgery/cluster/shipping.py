@@ -2,17 +2,18 @@
 
 import io
 import pickle
-from collections.abc import MutableMapping
+from collections.abc import Iterable, MutableMapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from surgery.data.images import is_image_name
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.files import sha256
 from surgery.graph.model import Model, load
 from surgery.runtime.device import on_device
+
+Key = tuple[str, Any, tuple[tuple[str, str], ...]]  # a kind, where it is, and its files' digests
 
 
 def packed(job: object) -> bytes:
@@ -31,13 +32,27 @@ def unpacked(content: bytes, device: str, held: MutableMapping[Any, Any]) -> Any
 
 
 class _Packer(pickle.Pickler):
-    def persistent_id(self, item: object) -> tuple[Any, ...] | None:
+    def persistent_id(self, item: object) -> Key | None:
         if isinstance(item, Model):
-            return "model", item.path.absolute(), item.sha256, item.nbytes
+            own = str(item.path.absolute())
+            return (
+                "model",
+                own,
+                ((own, item.sha256), *_digests([*item.files[1:], *item.companions])),
+            )
         if isinstance(item, Samples) and item.reading:  # arrays from memory travel as they are
-            files = (path.absolute() for path in item.files if not is_image_name(path.name))
-            return "samples", packed(item.reading), tuple((p, sha256(p)) for p in files), len(item)
+            return (
+                "samples",
+                (packed(item.reading.again), len(item)),
+                _digests(item.reading.files()),
+            )
+        if isinstance(item, Path) and item.suffix.lower() == ".json":  # a tokenizer, or a config
+            return "file", str(item), _digests([item])
         return None
+
+
+def _digests(paths: Iterable[Path]) -> tuple[tuple[str, str], ...]:
+    return tuple((str(path.absolute()), sha256(path)) for path in paths)
 
 
 class _Unpacker(pickle.Unpickler):
@@ -45,28 +60,18 @@ class _Unpacker(pickle.Unpickler):
         super().__init__(file)
         self._device, self._held = device, held
 
-    def persistent_load(self, key: tuple[Any, ...]) -> Model | Samples:
+    def persistent_load(self, key: Key) -> object:
         if key not in self._held:
-            self._held[key] = (self._model if key[0] == "model" else self._samples)(*key[1:])
-        found: Model | Samples = self._held[key]
-        return found
+            kind, source, digests = key
+            for path in (path for path, digest in digests if sha256(Path(path)) != digest):
+                raise SurgeryError(f"{path} is not the file that the job started with.")
+            self._held[key] = self._read(kind, source)
+        return self._held[key]
 
-    def _model(self, path: Path, digest: str, sizes: tuple[int, int]) -> Model:
-        model = load(path)
-        if (model.sha256, model.nbytes) != (digest, sizes):
-            raise _differs(path)
-        return on_device(model, self._device)
-
-    def _samples(
-        self, reading: bytes, digests: tuple[tuple[Path, str], ...], count: int
-    ) -> Samples:
-        for path in (path for path, digest in digests if sha256(path) != digest):
-            raise _differs(path)
-        samples: Samples = unpacked(reading, self._device, self._held)()
+    def _read(self, kind: str, source: Any) -> object:
+        if kind != "samples":
+            return on_device(load(source), self._device) if kind == "model" else Path(source)
+        samples, count = unpacked(source[0], self._device, self._held)(), source[1]
         if len(samples) != count:
             raise SurgeryError(f"It finds {len(samples):,} samples, and the job has {count:,}.")
         return samples
-
-
-def _differs(path: Path) -> SurgeryError:
-    return SurgeryError(f"{path} is not the file that the job started with.")

@@ -43,7 +43,7 @@ def work(client: str, job: str, content: bytes, device: str, whole: bool, item: 
             function = held.job[1]
         try:
             return function(item)
-        except SurgeryError as error:
+        except (SurgeryError, OSError) as error:  # the client would take the latter for its own
             raise SurgeryError(f"On the worker {worker.address}: {error}") from None
 
 

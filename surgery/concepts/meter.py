@@ -99,6 +99,5 @@ class Meter:
     ) -> Callable[[np.ndarray], np.ndarray]:
         """From rows to (settings, rows, scores); see `Tail.what_if`."""
         tensor, runner = self.readout.tensor, replace(self.runner, source=samples, progress=silent)
-        sites = list(dict.fromkeys(edit.site.name for edits in switches for edit in edits))
-        ask = Tail(runner, sites, [tensor], {}, np.arange(1)).what_if(switches, settings)
+        ask = Tail.after(runner, switches, tensor).what_if(switches, settings)
         return lambda rows: ask(rows)[tensor]

@@ -52,6 +52,12 @@ class Tail:
         self._loading, self._stacked = threading.Lock(), True
         self._stacked = self._stacks(rows[:4])
 
+    @classmethod
+    def after(cls, runner: Runner, switches: Sequence[Sequence[Edit]], wanted: str) -> "Tail":
+        """From these switches on, where no activations are known."""
+        sites = list(dict.fromkeys(edit.site.name for edits in switches for edit in edits))
+        return cls(runner, sites, [wanted], {}, np.arange(1))
+
     @property
     def costs(self) -> tuple[int, int]:
         """Roughly the multiplications for one sample: in the tail, and in the whole model."""

@@ -54,7 +54,8 @@ class ArrayInputs(Inputs):
 
     def real_tokens(self, rows: np.ndarray) -> np.ndarray | None:
         for name, array in self._arrays.items():
-            if token_role(name) == "mask" and array.ndim == 2 and len(self._arrays) > 1:
+            along = array.ndim == 2 and array.shape[1] > 1
+            if token_role(name) == "mask" and along and len(self._arrays) > 1:
                 return np.asarray(array[rows] > 0)
         return None
 

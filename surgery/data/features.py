@@ -154,14 +154,13 @@ def _categories(model: Model, port: signature.Port, table: Table, name: str) -> 
     """Spell values as the model does. An encoder would silently take "MALE" for no category."""
     cells, known = table.column(name, "column"), _known(model, port)
     exact, loose = set(known), {plain_word(value): value for value in known}
-    spellings = {cell: loose.get(plain_word(cell), cell) for cell in set(cells) - exact}
-    spelled = [spellings.get(cell, cell) for cell in cells]
-    if known and exact.isdisjoint(spelled):
+    spellings = {c: c if c in exact else loose.get(plain_word(c), c) for c in table.evidence(name)}
+    if known and exact.isdisjoint(spellings.values()):
         raise SurgeryError(
             f"The model knows none of the values of {name!r}, such as {cells[0]!r}. "
             f"It knows {listed(known[:8])}{', and more' * (len(known) > 8)}."
         )
-    return np.array(spelled, object)
+    return np.fromiter(map(spellings.__getitem__, cells), object, len(cells))
 
 
 def _known(model: Model, port: signature.Port) -> list[str]:

@@ -17,13 +17,14 @@ def read_numbers(table: Table, name: str) -> np.ndarray:
     """Missing values become NaN. A decimal comma is taken where it cannot mark thousands."""
     cells = table.column(name, "column")
     distinct = {
-        cell: cell.casefold().replace("\N{MINUS SIGN}", "-") for cell in dict.fromkeys(cells)
+        cell: cell.casefold().replace("\N{MINUS SIGN}", "-") for cell in table.evidence(name)
     }
     commas, points = ([cell for cell in distinct if mark in cell] for mark in ",.")
     doubtful = commas or (points if table.separator == ";" else [])
 
     def refusal(cell: str, cause: str) -> SurgeryError:
-        place = table.places[cells.index(cell)]
+        own = table if cell in cells or not table.start else table.start
+        place = own.places[own.column(name, "column").index(cell)]
         return SurgeryError(f"{name!r} has the value {cell!r} in {place}, which {cause}.")
 
     if doubtful and ((commas and points) or all(map(_GROUPED.fullmatch, doubtful))):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,13 @@ from surgery.errors import SurgeryError
 from surgery.files import PathLike
 from surgery.graph.model import Model
 
+_SHOWN = 2000  # first rows, that go with every part
+
 
 @dataclass(frozen=True, eq=False)
 class Parts:
     spans: Sequence[Span]
+    _start: Table
     _samples_of: Callable[[Table], Samples]
 
     @property
@@ -27,13 +30,11 @@ class Parts:
 
     def read(self, number: int) -> Samples | None:
         """None if that part has only blank lines."""
-        table = self.spans[number].read()
+        table = replace(self.spans[number].read(), start=self._start)
         return self._samples_of(table) if len(table.places) else None
 
     def first(self) -> Samples:
-        for samples in filter(None, map(self.read, range(len(self.spans)))):
-            return samples
-        raise SurgeryError(f"{self.spans[0].path} has no samples.")
+        return next(filter(None, map(self.read, range(len(self.spans)))))
 
 
 def read_parts(
@@ -54,7 +55,12 @@ def read_parts(
     }
     whole = is_arrays(path) or is_image_name(path.name) or not path.is_file()
     if spans := [] if whole else spans_of(path.absolute()):
-        return Parts(spans, functools.partial(from_table, model, **options))
+        first = next((own for own in map(Span.read, spans) if len(own.places)), None)
+        if not first:
+            raise SurgeryError(f"{path} has no samples.")
+        columns, places = [own[:_SHOWN] for own in first.columns], first.places[:_SHOWN]
+        start = replace(first, columns=columns, places=places)
+        return Parts(spans, start, functools.partial(from_table, model, **options))
     return read_samples(
         model, path, preprocess=preprocess, tokenizer=tokenizer, features=features, label=label
     )

@@ -18,6 +18,7 @@ from surgery.data.labels import ABSENT, PRESENT, is_concept
 from surgery.data.pairs import MARKERS, read_originals
 from surgery.data.preprocessing import Preprocessing
 from surgery.data.presets import choose_preprocessing
+from surgery.data.reading import Reading
 from surgery.data.samples import Inputs, Samples
 from surgery.data.table import Table, read_table
 from surgery.data.text import TextInputs, takes_tokens
@@ -69,7 +70,8 @@ def read_samples(
             model, read_table(path), concepts, preprocess, tokenizer, features, label, pair
         )
     reading = functools.partial(read_samples, model, path.absolute(), label=label, **options)
-    samples = replace(samples, reading=reading)
+    read = [*[path] * path.is_file(), *model.companions]
+    samples = replace(samples, reading=Reading.of(reading, read))
     return _with_every_concept(samples, label, pair) if every_concept else samples
 
 
@@ -183,7 +185,7 @@ def read_folders(
     samples = _from_images(model, list(itertools.chain(*groups)), labels, preprocess)
     *named, other = (Path(folder).absolute() for folder in (*folders, absent))
     reading = functools.partial(read_folders, model, named, other, names, **absolute(preprocess))
-    return replace(samples, reading=reading)
+    return replace(samples, reading=Reading.of(reading, model.companions))
 
 
 def _from_images(
@@ -246,7 +248,7 @@ def _only_column(table: Table, usual: str, what: str, fits: Callable[[str], bool
     """The one column in which most cells fit; among several, the one with the usual name."""
     found = [
         title
-        for title, cells in zip(table.header, table.columns, strict=True)
+        for title, cells in zip(table.header, (table.start or table).columns, strict=True)
         if 2 * sum(map(fits, cells[:100])) > sum(map(bool, cells[:100]))
     ]
     chosen = [title for title in found if title.casefold() == usual] or found

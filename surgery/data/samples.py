@@ -1,7 +1,7 @@
 """Samples: model inputs, and which concepts each one has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 
 from surgery.data.labels import ABSENT, PRESENT, UNKNOWN, parse_labels
 from surgery.data.looks import Look
+from surgery.data.reading import Reading
 from surgery.data.table import Table
 from surgery.errors import SurgeryError
 
@@ -74,7 +75,7 @@ class Samples:
     table: Table | None = None  # their other columns, which rules and expected classes may need
     originals: np.ndarray | None = None  # for each sample, the row it is an edit of, or its own
     definitions: Mapping[str, Sequence[str]] = field(default_factory=dict)  # concepts' columns
-    reading: Callable[[], "Samples"] | None = None  # reads their inputs from their files again
+    reading: Reading | None = None  # None unless they come from files
 
     def __len__(self) -> int:
         return len(self.names)

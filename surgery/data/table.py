@@ -32,9 +32,15 @@ class Table:
     columns: list[list[str]]
     places: Sequence[str]  # where each row is in the file, for messages
     separator: str = ","
+    start: "Table | None" = None  # of a part: the file's first rows, which show how to read it
 
     def has(self, name: str) -> bool:
         return any(title.casefold() == name.casefold() for title in self.header)
+
+    def evidence(self, name: str) -> list[str]:
+        """The different cells that say how a column is written."""
+        earlier = self.start.column(name, "column") if self.start else ()
+        return list(dict.fromkeys(itertools.chain(self.column(name, "column"), earlier)))
 
     def column(self, name: str, kind: str) -> list[str]:
         """Find a column by its name or, if that is not there, in another letter case."""

@@ -31,6 +31,23 @@ def token_role(name: str) -> str | None:
     return next((role for role, word in _ROLES.items() if re.search(word, name.lower())), None)
 
 
+def steering(shapes: Mapping[str, Sequence[int | str] | None]) -> set[str]:
+    """The inputs that go with a sequence and are no data: its mask, positions, lengths and cache.
+
+    A name alone is not enough, as a table may have a column for a blood type or a petal's length.
+    """
+    long = {n for n, shape in shapes.items() if shape is None or any(own != 1 for own in shape[1:])}
+    roles = {name: token_role(name) for name in shapes}
+    tokens = any(roles[name] == "ids" for name in long)
+    series = tokens or any(len(shapes[name] or ()) > 2 for name in long)
+    return {
+        name
+        for name, role in roles.items()
+        if (name in long and (role == "mask" or (tokens and role not in (None, "ids"))))
+        or (series and name not in long and re.search(r"(^|_)len(s|gths)$|seq.*len", name.lower()))
+    }
+
+
 def takes_tokens(ports: Sequence[signature.Port]) -> bool:
     ids = [port for port in ports if token_role(port.name) == "ids" and "int" in port.dtype]
     return len(ids) == 1 and all(token_role(port.name) for port in ports)

@@ -64,6 +64,11 @@ class Model:
         folders = (folder, folder.parent) if folder.name == "onnx" else (folder,)
         return next((own / name for own in folders if (own / name).is_file()), None)
 
+    @property
+    def companions(self) -> list[Path]:
+        """All of those."""
+        return list(filter(None, map(self.beside, _EXPORTED)))
+
     def config(self, name: str = "config.json") -> dict[str, Any]:
         """Such a file's settings; none if it is not there."""
         path = self.beside(name)
@@ -152,8 +157,7 @@ def _not_a_model(content: bytes) -> str:
 def check_destination(model: Model, path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse a place where saving an edit of `model` would fail, or overwrite an input."""
     files = model.files
-    exported = filter(None, map(model.beside, _EXPORTED))
-    check_output(path, (*files, *exported, *inputs))
+    check_output(path, (*files, *model.companions, *inputs))
     if len(files) > 1:
         data = data_path(path)
         check_output(data, files)

@@ -14,7 +14,7 @@ from surgery.data.text import TextInputs
 from surgery.errors import SurgeryError
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
-from surgery.graph.record import with_defaults, without_switches
+from surgery.graph.record import Switch, with_defaults, without_switches
 from surgery.jobs.common import (
     explained_class,
     require_switches,
@@ -27,6 +27,7 @@ from surgery.perturbation.running import Playing
 from surgery.perturbation.scores import Scorer
 from surgery.perturbation.switches import SwitchGame
 from surgery.perturbation.words import WordGame
+from surgery.runtime.runner import Runner
 from surgery.runtime.workers import Progress
 
 
@@ -46,6 +47,23 @@ class Staged:
         )
 
 
+def start_scoring(
+    model: Model,
+    samples: Samples,
+    by_concept: bool,
+    scoring: Scoring | None,
+    memory: str | int | None,
+    progress: Progress,
+) -> tuple[Runner, Readout, list[Switch]]:
+    """The model as it runs or, `by_concept`, apart from its switches."""
+    switches = list(require_switches(model).values()) if by_concept else []
+    if switches and all(switch.baked for switch in switches):
+        raise SurgeryError(f"Every switch of {model.path.name} is baked, so none can be set.")
+    scoring = scoring_to_explain(model, scoring)
+    model = opened(without_switches(model) if switches else with_defaults(model))
+    return *start_answering(model, samples, scoring, (), memory, progress, deciding=False), switches
+
+
 def stage(
     model: Model,
     samples: Samples,
@@ -54,13 +72,9 @@ def stage(
     memory: str | int | None,
     progress: Progress,
 ) -> Staged:
-    switches = list(require_switches(model).values()) if asked.by_concept else []
-    if switches and all(switch.baked for switch in switches):
-        raise SurgeryError(f"Every switch of {model.path.name} is baked, so none can be set.")
-    stored = scoring_to_explain(model, scoring)
-    model = opened(without_switches(model) if switches else with_defaults(model))
-    runner, readout = start_answering(model, samples, stored, (), memory, progress, deciding=False)
-    target = explained_class(readout, scoring)
+    runner, readout, switches = start_scoring(
+        model, samples, bool(asked.by_concept), scoring, memory, progress
+    )
     game: Game
     if switches:
         game = SwitchGame(runner, readout, switches)
@@ -68,4 +82,4 @@ def stage(
         game = WordGame(Scorer(runner, readout), samples, samples.inputs, asked)
     else:
         game = ArrayGame(Scorer(runner, readout), samples, asked)
-    return Staged(Playing(runner, game), readout, target)
+    return Staged(Playing(runner, game), readout, explained_class(readout, scoring))

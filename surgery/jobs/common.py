@@ -15,13 +15,14 @@ from surgery.data.labels import ABSENT, PRESENT
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError, unknown
 from surgery.graph.cut import frontiers
+from surgery.graph.functions import opened
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
-from surgery.graph.record import Switch, read_record
+from surgery.graph.record import Switch, read_record, without_switches
 from surgery.graph.sites import choose_sites, multiplies
 from surgery.graph.walk import all_nodes
 from surgery.runtime.runner import Runner
-from surgery.runtime.workers import Progress
+from surgery.runtime.workers import Progress, silent
 
 
 def hidden_tensors(model: Model, named: Sequence[str]) -> list[str]:
@@ -66,10 +67,27 @@ def start_answering(
     return choose_readout(runner, found, scoring, samples.inputs.vocabulary(), deciding=deciding)
 
 
+def start_unswitched(
+    model: Model,
+    samples: Samples,
+    scoring: Scoring | None,
+    memory: str | int | None,
+    progress: Progress = silent,
+) -> tuple[Runner, Readout]:
+    """The same for the model as it was before any switches, read as the file says."""
+    original, scoring = opened(without_switches(model)), full_scoring(model, scoring)
+    return start_answering(original, samples, scoring, (), memory, progress)
+
+
+def full_scoring(model: Model, asked: Scoring | None) -> Scoring:
+    """What was asked for, and otherwise what a switched file stores."""
+    return (asked or Scoring()).over(read_record(model).scoring)
+
+
 def scoring_to_explain(model: Model, asked: Scoring | None) -> Scoring:
     if asked and asked.cutoff is not None:
         raise SurgeryError("A score is explained, and not a decision. Leave out --cutoff.")
-    return (asked or Scoring()).over(read_record(model).scoring)
+    return full_scoring(model, asked)
 
 
 def explained_class(readout: Readout, asked: Scoring | None) -> int:

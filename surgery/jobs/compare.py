@@ -106,7 +106,6 @@ def compare(
             if checks:
                 raise SurgeryError(f"The check {name!r} cannot run here. {error}") from None
             trial.skipped[name] = str(error)
+    judged = [own for own in trial.methods if any(own in c.scores for c in results.values())]
     picture = samples.inputs.look(int(trial.rows[0])).picture
-    return Comparison(
-        trial.staged.readout, trial.methods, results, trial.skipped, picture, files=files
-    )
+    return Comparison(trial.staged.readout, judged, results, trial.skipped, picture, files=files)

@@ -17,9 +17,16 @@ from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
-from surgery.graph.record import read_record, without_switches
-from surgery.jobs.common import check_finite, files_read, hidden_tensors, laid_out, start_answering
-from surgery.jobs.setup import head
+from surgery.graph.record import without_switches
+from surgery.jobs.common import (
+    check_finite,
+    files_read,
+    full_scoring,
+    hidden_tensors,
+    laid_out,
+    start_answering,
+)
+from surgery.jobs.setup import head, keep_neurons
 from surgery.results import Result
 from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
@@ -75,16 +82,11 @@ def discover(
         least = max(_MIN_SAMPLES, 2 * count)
         raise SurgeryError(f"Finding concepts takes {least} samples, and there are {len(samples)}.")
     original, named = opened(without_switches(model)), [site] if site else []
-    scoring, names = (
-        (scoring or Scoring()).over(read_record(model).scoring),
-        hidden_tensors(original, named),
-    )
+    scoring, names = full_scoring(model, scoring), hidden_tensors(original, named)
     runner, readout = start_answering(original, samples, scoring, names, memory, progress)
     layer = by_channel(original, head(laid_out(runner, names, named))[0])
     runner, rows = runner.with_site(layer), np.arange(len(samples))
-    width = 5 * layer.size + runner.survey.sites[readout.tensor].size
-    runner.spare.require(4 * len(rows) * width, "Keeping these neurons")
-    values = runner.collect_each([layer.name, readout.tensor], rows, "Running the model")
+    values = keep_neurons(runner, [layer.name, readout.tensor], rows, copies=5)
     check_finite(values[readout.tensor], samples.names)
     readout = readout.fitted(values[readout.tensor], switching=False)
     classes = readout.decide(values[readout.tensor])

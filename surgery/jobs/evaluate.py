@@ -17,15 +17,13 @@ from surgery.concepts.strata import SIDES
 from surgery.concepts.tail import Tail
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
-from surgery.graph.functions import opened
 from surgery.graph.model import Model
-from surgery.graph.record import read_record, without_switches
 from surgery.jobs.common import (
     check_finite,
     files_read,
     positions,
     require_switches,
-    start_answering,
+    start_unswitched,
 )
 from surgery.results import Result
 from surgery.runtime.device import fitting_device
@@ -138,15 +136,9 @@ class _Trying:
         memory: str | int | None,
         progress: Progress = silent,
     ) -> None:
-        original, switches = opened(without_switches(model)), require_switches(model)
-        scoring = (scoring or Scoring()).over(read_record(model).scoring)
-        self.runner, self.readout = start_answering(
-            original, samples, scoring, (), memory, progress
-        )
-        edits = [switches[name].edits for name in names]
-        sites = list(dict.fromkeys(edit.site.name for own in edits for edit in own))
-        tail = Tail(self.runner, sites, [self.readout.tensor], {}, np.arange(1))
-        self._ask = tail.what_if(edits, settings)
+        self.runner, self.readout = start_unswitched(model, samples, scoring, memory, progress)
+        edits = [own.edits for name, own in require_switches(model).items() if name in names]
+        self._ask = Tail.after(self.runner, edits, self.readout.tensor).what_if(edits, settings)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self._ask(rows)[self.readout.tensor]

@@ -17,10 +17,9 @@ from surgery.data.table import write_table
 from surgery.data.text import TextInputs
 from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output, staged
-from surgery.graph.functions import opened
 from surgery.graph.model import Model
-from surgery.graph.record import read_record, with_defaults, without_switches
-from surgery.jobs.common import explained_class, scoring_to_explain, start_answering
+from surgery.jobs.by_perturbation import start_scoring
+from surgery.jobs.common import explained_class
 from surgery.jobs.explain import Attribution, explain
 from surgery.results import Result
 from surgery.runtime.device import fitting_device
@@ -81,9 +80,7 @@ def explain_global(
             "--global averages by word, column or concept, and pixels and neurons have no such "
             "names. Add switches with `surgery inject`, and give --by-concept."
         )
-    stored, switches = scoring_to_explain(model, scoring), read_record(model).switches
-    plain = opened(without_switches(model) if by_concept else with_defaults(model))
-    runner, readout = start_answering(plain, samples, stored, (), memory, progress, deciding=False)
+    runner, readout, switches = start_scoring(model, samples, by_concept, scoring, memory, progress)
     meter, target = Meter(runner, readout, 0), explained_class(readout, scoring)
 
     def plainly(rows: np.ndarray) -> np.ndarray:
@@ -91,7 +88,7 @@ def explain_global(
 
     free = np.array([not switch.baked for switch in switches], bool)
     settings = np.vstack([0 * free, np.eye(len(free))[free]]) + [own.baked for own in switches]
-    edits = [own.edits for own in switches if by_concept]
+    edits = [own.edits for own in switches]
     scores = meter.what_if(edits, settings, samples) if edits else plainly
 
     def predictions() -> Iterator[np.ndarray]:
@@ -120,6 +117,8 @@ def explain_global(
     else:
         averages = _concepts(found, expected[1:]) if by_concept else _columns(found, expected[0])
         features = sorted(averages, key=lambda own: -own.size)
+    if not features:
+        raise SurgeryError("The tokenizer finds no word in any of these texts.")
     mean = float(expected[0].mean(dtype=np.float64))
     return Overview(found, readout.columns[target], mean, features, files=found.files)
 

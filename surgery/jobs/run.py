@@ -17,7 +17,7 @@ from surgery.files import PathLike
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import probe_output, read_record, with_defaults
-from surgery.jobs.common import check_finite, positions, start_answering
+from surgery.jobs.common import check_finite, full_scoring, positions, start_answering
 from surgery.jobs.predictions import Predictions, Scored, Spool, check_predictions_path
 from surgery.runtime.device import fitting_device
 from surgery.runtime.runner import ALL
@@ -91,7 +91,7 @@ class _Scorer:
             if isinstance(samples, Parts)
             else lambda _: samples
         )
-        model, scoring = opened(with_defaults(model)), (scoring or Scoring()).over(record.scoring)
+        model, scoring = opened(with_defaults(model)), full_scoring(model, scoring)
         self._probes, outputs = list(record.probes), list(map(probe_output, record.probes))
         self.runner, self.readout = start_answering(model, first, scoring, outputs, memory, silent)
         self._read = self.runner.reader(

@@ -22,16 +22,17 @@ from surgery.errors import SurgeryError
 from surgery.graph.functions import opened
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
-from surgery.graph.record import read_record, without_switches
+from surgery.graph.record import without_switches
 from surgery.graph.scores import LastToken
 from surgery.graph.sites import before_a_layer, dense_layers
 from surgery.graph.upgrade import upgraded
 from surgery.jobs.common import (
     check_finite,
+    full_scoring,
     hidden_tensors,
     laid_out,
-    start_answering,
     start_scanning,
+    start_unswitched,
     true_classes,
 )
 from surgery.runtime.runner import Runner
@@ -57,7 +58,7 @@ def open_bench(
     """
     original = opened(upgraded(without_switches(model)))
     names = hidden_tensors(original, sites)
-    scoring = (scoring or Scoring()).over(read_record(model).scoring)
+    scoring = full_scoring(model, scoring)
     found = scoring.locate(original)
     feeding = before_a_layer(original, found.tensor)
     if stray := [name for name in names if name not in feeding and sites]:
@@ -83,7 +84,7 @@ def open_bench(
 
     rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
     kept = [*(site.name for site in (*candidates, *movable)), found.tensor]
-    values = _collect(runner, [*kept, *features.values()], rows)
+    values = keep_neurons(runner, [*kept, *features.values()], rows)
     check_finite(values[found.tensor], samples.names)
     layers = {own: FirstLayer.of(values[read], values[own], rows) for own, read in features.items()}
     readout = readout.fitted(values[found.tensor][rows])
@@ -114,9 +115,7 @@ def open_meter(
     progress: Progress,
 ) -> Meter:
     """For a job that needs only the model's answers, and so no hidden neurons."""
-    original = opened(without_switches(model))
-    scoring = (scoring or Scoring()).over(read_record(model).scoring)
-    runner, readout = start_answering(original, samples, scoring, (), memory, progress)
+    runner, readout = start_unswitched(model, samples, scoring, memory, progress)
     # A few samples give the margin; a cutoff, clusters or sets of labels take more.
     count = _SPREAD_SAMPLES if readout.kind in (*EXCLUSIVE, "sigmoid") else 10 * _SPREAD_SAMPLES
     rows = np.sort(np.random.default_rng(0).permutation(len(samples))[:count])
@@ -132,7 +131,7 @@ def bench_for(bench: Bench, samples: Samples) -> Bench:
     if not len(rows):
         raise SurgeryError("Every test sample is also among those that build the switches.")
     runner = bench.runner.over(samples)
-    values = _collect(runner, list(bench.values), rows)
+    values = keep_neurons(runner, list(bench.values), rows)
     check_finite(values[bench.readout.tensor], samples.names)
     truth = true_classes(samples.labels, bench.readout, len(samples))
     return replace(bench, runner=runner, samples=samples, rows=rows, values=values, truth=truth)
@@ -150,9 +149,11 @@ def divided(
     return [Probes(bench, concept) for concept in concepts]
 
 
-def _collect(runner: Runner, names: Sequence[str], rows: np.ndarray) -> dict[str, np.ndarray]:
+def keep_neurons(
+    runner: Runner, names: Sequence[str], rows: np.ndarray, copies: int = _COPIES
+) -> dict[str, np.ndarray]:
     width = sum(runner.survey.sites[name].size for name in set(names))
-    runner.spare.require(_COPIES * 4 * len(rows) * width, "Keeping these neurons")
+    runner.spare.require(copies * 4 * len(rows) * width, "Keeping these neurons")
     return runner.collect_each(names, rows, "Running the model")
 
 

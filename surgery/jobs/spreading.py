@@ -14,12 +14,9 @@ from surgery.concepts.tally import Tally
 from surgery.data.edits import InputEdit, Versions
 from surgery.data.samples import Samples
 from surgery.graph.edits import Edit
-from surgery.graph.functions import opened
 from surgery.graph.model import Model
-from surgery.graph.record import read_record, without_switches
 from surgery.graph.upgrade import upgraded
-from surgery.jobs.common import start_answering
-from surgery.runtime.workers import silent
+from surgery.jobs.common import start_unswitched
 
 Tallying = Callable[[np.ndarray], list[Tally]]
 
@@ -34,7 +31,7 @@ class Recipe:
     readout: Readout
 
     def editing(self, edit: InputEdit, samples: Samples) -> Tallying:
-        meter = self._meter(without_switches(self.model), samples)
+        meter = self._meter(self.model, samples)
 
         def tallies(rows: np.ndarray) -> list[Tally]:
             return Tally.merged(meter.edit_tallies(edit.versions(samples, rows), samples))
@@ -42,13 +39,10 @@ class Recipe:
         return tallies
 
     def switching(self, switches: Sequence[Sequence[Edit]], samples: Samples) -> Tallying:
-        return self._meter(upgraded(without_switches(self.model)), samples).switching(
-            switches, samples
-        )
+        return self._meter(upgraded(self.model), samples).switching(switches, samples)
 
-    def _meter(self, original: Model, samples: Samples) -> Meter:
-        scoring = (self.scoring or Scoring()).over(read_record(self.model).scoring)
-        runner, _ = start_answering(opened(original), samples, scoring, (), self.memory, silent)
+    def _meter(self, model: Model, samples: Samples) -> Meter:
+        runner, _ = start_unswitched(model, samples, self.scoring, self.memory)
         return Meter(runner, self.readout, 0)
 
 

@@ -39,5 +39,9 @@ class Subject:
         """Names and SHA-256 of all that was read, the model first, but for the samples' images."""
         read = (own.files for own in (self.samples, self.population) if own)
         named = (path for files in read for path in files if not is_image_name(path.name))
-        paths = dict.fromkeys([*self.model.files[1:], *named, *self.others])
+        paths = dict.fromkeys(
+            map(
+                Path.absolute, [*self.model.files[1:], *self.model.companions, *named, *self.others]
+            )
+        )
         return [(self.name, self.model.sha256), *((own.name, sha256(own)) for own in paths)]

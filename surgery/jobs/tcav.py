@@ -23,7 +23,7 @@ from surgery.graph.layout import Site
 from surgery.graph.model import Model
 from surgery.jobs.common import files_read, no_neurons
 from surgery.jobs.differentiate import Ready, get_ready
-from surgery.jobs.setup import head
+from surgery.jobs.setup import head, keep_neurons
 from surgery.results import Result
 from surgery.runtime.device import fitting_device
 from surgery.runtime.runner import Runner
@@ -73,7 +73,7 @@ def tcav(
     runner = ready.runner.over(samples) if test else ready.runner
     runner = functools.reduce(Runner.with_site, chosen, runner)
     rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
-    values = runner.collect_each([site.name for site in chosen], rows, "Reading the concepts")
+    values = keep_neurons(runner, [site.name for site in chosen], rows)
     found: list[Influence] = []
     for site, grads in zip(chosen, gradients, strict=True):
         here = []

@@ -10,7 +10,7 @@ import numpy as np
 from surgery.attribution.parts import Aim
 from surgery.attribution.settings import COMPLETE, Settings
 from surgery.checks import axioms, deletion, pointing, similarity
-from surgery.checks.outcome import Checked, Explained, Explanations
+from surgery.checks.outcome import Checked, Explained, Explanations, NotApplicableError
 from surgery.concepts.kinds import Check, Explainer
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
@@ -19,6 +19,7 @@ from surgery.jobs.explainers import Explainers
 from surgery.runtime.workers import silent
 
 _COSTLY = ("lime", "shapley", "kernel-shap", "l-shapley", "c-shapley")
+_RANDOMISED = 8  # samples of a large model: each is explained four more times
 _CHEAP_BATCH = 100  # if so many samples run at once, the costly methods take no time to speak of
 
 
@@ -32,7 +33,8 @@ class Trial:
             list(dict.fromkeys(named or get_args(Explainer))),
             dict[str, str](),
         )
-        if not named and self.staged.playing.runner.batch_size() < _CHEAP_BATCH:
+        self._cheap = self.staged.playing.runner.batch_size() >= _CHEAP_BATCH
+        if not (named or self._cheap):
             self.methods = [method for method in self.methods if method not in _COSTLY]
             reason = "It runs the model hundreds of times for each sample. Name it with --method."
             self.skipped |= dict.fromkeys(_COSTLY, reason)
@@ -41,6 +43,7 @@ class Trial:
         )
 
     def run(self, check: Check) -> Checked:
+        self._check = check
         model, samples, seed = (
             self._explainers.model,
             self._explainers.samples,
@@ -50,18 +53,32 @@ class Trial:
         if check in ("hybrid", "agreement"):
             task = pointing.hybrid if check == "hybrid" else pointing.agreement
             return task(self._explain, model, samples, playing, readout, self._count, seed)
-        common = self._explain, model, samples, self.rows, self._aim, self._found
         if check == "randomisation":
-            return similarity.randomisation(*common, seed, self._answers)
+            rows = self.rows if self._cheap else self.rows[:_RANDOMISED]
+            return similarity.randomisation(
+                self._explain, model, samples, rows, self._aim, self._found, seed, self._answers
+            )
         if check == "class":
-            return similarity.class_sensitivity(*common, len(readout.columns), seed)
+            classes = len(readout.columns)
+            return similarity.class_sensitivity(
+                self._explain, model, samples, self.rows, self._aim, self._found, classes, seed
+            )
         if check == "deletion":
             return deletion.deletion(self._found, self._falls)
         return axioms.axioms(self._explain_known, self._found, -self._falls[:, -1, -1])
 
     @functools.cached_property
     def _found(self) -> Explanations:
-        return self._explain(self._explainers.model, self._explainers.samples, self.rows, self._aim)
+        found, refused = _explained(self._explainers, self.methods, self.rows, self._aim)
+        for method, explained in found.items():
+            if not all(np.isfinite(own.features).all() for own in explained):
+                refused[method] = "Its values are not finite. Check the samples for missing ones."
+        for method, reason in refused.items():
+            if self._named or len(refused) == len(self.methods):
+                raise SurgeryError(f"{method} cannot be checked. {reason}")
+        self.skipped |= {str(method): reason for method, reason in refused.items()}
+        self.methods = [method for method in self.methods if method not in refused]
+        return {method: found[method] for method in self.methods}
 
     @functools.cached_property
     def _falls(self) -> np.ndarray:
@@ -80,11 +97,9 @@ class Trial:
         if model is not own.model or samples is not own.samples:
             own = replace(own, model=model, samples=samples)
         found, refused = _explained(own, self.methods, rows, aim)
-        for method, reason in refused.items():
-            if self._named or not found:
-                raise SurgeryError(reason)
-            self.methods.remove(method)
-            self.skipped[method] = reason
+        if not found:
+            raise NotApplicableError(next(iter(refused.values())))
+        self.skipped |= {f"{method} in {self._check}": reason for method, reason in refused.items()}
         return found
 
     def _explain_known(

@@ -9,7 +9,7 @@ import numpy as np
 from surgery.attribution.settings import Settings
 from surgery.data.features import FeatureInputs
 from surgery.data.samples import Samples
-from surgery.data.text import token_role
+from surgery.data.text import steering
 from surgery.errors import SurgeryError
 from surgery.perturbation.fills import choose_fill
 from surgery.perturbation.game import Task, Turns
@@ -25,11 +25,8 @@ def layouts_of(samples: Samples, patch: int | None) -> dict[str, Patches]:
     if table and patch:
         raise SurgeryError("A table's features are its columns. Leave out --patch.")
 
-    def steers(name: str) -> bool:
-        counts = one[name].dtype.kind in "iu" and ("len" in name.lower() or "size" in name.lower())
-        return counts or token_role(name) not in (None, "ids")
-
-    names = [name for name in one if table or not steers(name)] or list(one)
+    skipped = () if table else steering({name: array.shape for name, array in one.items()})
+    names = [name for name in one if name not in skipped] or list(one)
     return {name: Patches.of(one[name].shape[1:], patch) for name in names}
 
 

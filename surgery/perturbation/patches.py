@@ -55,7 +55,7 @@ class Patches:
 
     def around(self, x: np.ndarray) -> np.ndarray:
         """Each patch filled with the mean of those that touch it, channel by channel."""
-        sums, sizes = self._reduced(x.astype(np.float64)), self._reduced(np.ones(self.shape))
+        sums, sizes = (self._reduced(own.astype(np.float64)) for own in (np.nan_to_num(x), x == x))
         margins = [(0, 0)] * sums.ndim
         for axis in self._lengths:
             margins[axis] = (1, 1)
@@ -65,7 +65,8 @@ class Patches:
             windows = np.lib.stride_tricks.sliding_window_view(padded, [3] * len(axes), axes)
             return np.asarray(windows.sum(axis=tuple(range(-len(axes), 0))) - own)
 
-        return self._repeated(touching(sums) / touching(sizes))
+        with np.errstate(invalid="ignore"):  # where all of them are missing, so is their mean
+            return self._repeated(touching(sums) / touching(sizes))
 
     def neighbours(self, x: np.ndarray) -> Iterator[np.ndarray]:
         """For each direction, every patch filled with the next one. An edge acts as a mirror."""

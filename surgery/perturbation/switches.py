@@ -22,9 +22,9 @@ class SwitchGame:
     text, ordered, undrawn = "every concept switched to absent", False, 0.0
 
     def __init__(self, runner: Runner, readout: Readout, switches: Sequence[Switch]) -> None:
-        sites = list(dict.fromkeys(edit.site.name for own in switches for edit in own.edits))
-        self.runner, self.tail = runner, Tail(runner, sites, [readout.tensor], {}, np.arange(1))
-        self._switched = self.tail.switched([switch.edits for switch in switches])
+        edits = [switch.edits for switch in switches]
+        self.runner, self.tail = runner, Tail.after(runner, edits, readout.tensor)
+        self._switched = self.tail.switched(edits)
         self._baked = np.array([switch.baked for switch in switches])
         self._unsquash = Unsquashing.of(readout)
         self.shapes = {own.input: tuple[int, ...]() for own in switches if not own.baked}

@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,37 +56,10 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
     samples, batch = source.take(probe_rows(source, count)), named(latest[-1])
     single = batch if batching.fixed else named(latest[-2])
     floats = {name: tensor for name, tensor in batch.items() if tensor.dtype.name in _FLOATS}
-    varying: dict[str, set[int]] = {name: set() for name in floats}
-    for resized in _resized(ports, batching, samples):
-        with suppress(RunError):  # a length that is declared free often is not
-            for name, tensor in run(resized, slice(batching.fixed or 1)).items():
-                if name in floats:
-                    varying[name] |= _differing_axes(tensor, single[name])
-
-    # In a model of fixed length the tokens are pooled too, or padding would be scored.
-    real = source.real_tokens(probe_rows(source, count))
-    if real is not None and not any(isinstance(n, str) for p in ports for n in (p.shape or ())[1:]):
-        for name, tensor in floats.items():
-            tokens = [a for a in range(tensor.ndim - 1) if tensor.shape[a] == real.shape[1]]
-            varying[name] = set(tokens[:1] if tensor.ndim > 2 else ())
-
+    varying = _varying_axes(ports, batching, source, floats, single, run)
     rolled = functools.cache(lambda: run(samples, np.roll(np.arange(count), 1)))
-    sites = {}
-    for name, tensor in floats.items():
-        # A bare Squeeze drops the axis of a batch of one, and then shapes tell nothing.
-        squeezed = single[name].ndim != tensor.ndim
-        grown = (
-            range(tensor.ndim)
-            if batching.fixed or squeezed
-            else _differing_axes(single[name], tensor)
-        )
-        options = _layouts(name, tensor, count, sorted(grown), varying[name])
-        if len(options) > 1 or (options and batching.fixed not in (None, 1)):
-            options = _that_roll(options, tensor, rolled()[name], count)
-        if squeezed:
-            options = [replace(o, squeezed=True) for o in options if o.sample_axis == 0 and o.flat]
-        if options:
-            sites[name] = options[0]
+    laid = (_layout(n, own, single[n], batching, varying[n], rolled) for n, own in floats.items())
+    sites = {site.name: site for site in laid if site}
 
     answer, alone = sites.get(tensors[0]), False
     if answer and not batching.fixed:
@@ -103,6 +76,52 @@ def survey(model: Model, source: Source, tensors: Sequence[str]) -> Survey:
         1 if source.lengths is None else int(source.lengths.max()),
         answer.neurons(batch[answer.name], count) if answer else np.empty((0, 0)),
     )
+
+
+def _varying_axes(
+    ports: list[signature.Port],
+    batching: Batching,
+    source: Source,
+    floats: Feeds,
+    single: Feeds,
+    run: Callable[[Feeds, slice], Feeds],
+) -> dict[str, set[int]]:
+    """Of each tensor, those whose length follows the input's."""
+    rows = probe_rows(source, batching.fixed or PROBE_COUNT)
+    varying: dict[str, set[int]] = {name: set() for name in floats}
+    for resized in _resized(ports, batching, source.take(rows)):
+        with suppress(RunError):  # a length that is declared free often is not
+            for name, tensor in run(resized, slice(batching.fixed or 1)).items():
+                if name in floats:
+                    varying[name] |= _differing_axes(tensor, single[name])
+
+    # In a model of fixed length the tokens are pooled too, or padding would be scored.
+    real = source.real_tokens(rows)
+    if real is not None and not any(isinstance(n, str) for p in ports for n in (p.shape or ())[1:]):
+        for name, tensor in floats.items():
+            tokens = [a for a in range(tensor.ndim - 1) if tensor.shape[a] == real.shape[1]]
+            varying[name] = set(tokens[:1] if tensor.ndim > 2 else ())
+    return varying
+
+
+def _layout(
+    name: str,
+    tensor: np.ndarray,
+    single: np.ndarray,
+    batching: Batching,
+    varying: set[int],
+    rolled: Callable[[], Feeds],
+) -> Site | None:
+    """From the tensor for a batch, for one sample, and if need be for the batch rolled."""
+    # A bare Squeeze drops the axis of a batch of one, and then shapes tell nothing.
+    count, squeezed = batching.fixed or PROBE_COUNT, single.ndim != tensor.ndim
+    grown = range(tensor.ndim) if batching.fixed or squeezed else _differing_axes(single, tensor)
+    options = _layouts(name, tensor, count, sorted(grown), varying)
+    if len(options) > 1 or (options and batching.fixed not in (None, 1)):
+        options = _that_roll(options, tensor, rolled()[name], count)
+    if squeezed:
+        options = [replace(o, squeezed=True) for o in options if o.sample_axis == 0 and o.flat]
+    return options[0] if options else None
 
 
 def _resized(ports: list[signature.Port], batching: Batching, samples: Feeds) -> Iterator[Feeds]:
