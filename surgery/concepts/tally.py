@@ -53,13 +53,14 @@ class Tally:
 
     def add(self, before: np.ndarray, after: np.ndarray) -> None:
         readout = self._readout
-        moved = (readout.outcomes(after) - readout.outcomes(before)).astype(np.float64)
+        # By columns, as NumPy is slow along short rows, and there are often just two classes.
+        moved = (readout.outcomes(after) - readout.outcomes(before)).astype(np.float64, order="F")
         sizes = (
             np.abs(moved).max(axis=1)
             if readout.target is None
             else np.abs(moved[:, readout.target])
         )
-        was, now = readout.holds(before), readout.holds(after)
+        was, now = (np.asfortranarray(readout.holds(own)) for own in (before, after))
         parts = moved, moved**2, now & ~was, was & ~now
         self._columns += np.array([part.sum(axis=0) for part in parts], np.float64)
         self._sizes += sizes.sum(), sizes @ sizes

@@ -13,6 +13,7 @@ from surgery.data.features import FeatureInputs
 from surgery.data.images import ImageInputs
 from surgery.data.labels import ABSENT, PRESENT
 from surgery.data.marks import Mark
+from surgery.data.names import Picked
 from surgery.data.places import Place
 from surgery.data.samples import Inputs, Samples
 from surgery.data.text import TextInputs
@@ -30,7 +31,7 @@ class Versions:
     edit: "InputEdit | None" = None  # that made them, and can again for any of the rows
 
     def samples(self, original: Samples) -> Samples:
-        places = [original.names[row] for row in self.rows.tolist()] * (len(self.names) + 1)
+        places = Picked(original.names, np.tile(self.rows, len(self.names) + 1))
         return Samples(self.inputs, places, {}, original.files, shared=original.shared)
 
 

@@ -1,4 +1,4 @@
-"""Names for the rows of a table, made when they are asked for."""
+"""Names for many samples, made when they are asked for."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,3 +23,16 @@ class Places(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return (f"{self.unit} {number} of {self.file}" for number in self.numbers.tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Picked(Sequence[str]):
+    names: Sequence[str]
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        own = self.rows[index]
+        return replace(self, rows=own) if isinstance(index, slice) else self.names[own]

@@ -5,6 +5,7 @@ import csv
 import functools
 import io
 import itertools
+import operator
 import re
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ from surgery.files import explained, read_text
 
 # A plain signed number is harmless.
 _FORMULA = re.compile(r"(?![+-]?[\d.]+([eE][+-]?\d+)?$)[=+\-@\t\r]")
+_CHUNK = 128  # rows that are taken apart together, with no Python for each
 _SEPARATORS = ",;\t|"
 _HEAD_LINES, _HEAD_LENGTH = 200, 2_000_000  # enough to tell the separator
 
@@ -127,23 +129,32 @@ def read_rows(path: Path, text: str, head: Head, before: int = 0) -> Table:
     if "\0" in text:
         raise SurgeryError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     rows, header = reader(io.StringIO(text, newline=""), head.separator, strict=True), head.cells
-    width, lines, cells = len(header), array.array("q"), list[str]()
-    tidy = functools.cache(_unguarded)  # so that equal cells are one string
-    with parsing(path):
-        for row in rows:
-            if (line := before + rows.line_num) <= head.line or not "".join(row).strip():
-                continue
-            if len(row) != width:
-                if any(header[len(row) :]) or "".join(row[width:]).strip():
-                    raise SurgeryError(
-                        f"Line {line} of {path} has {len(row)} cells, and the header has {width}."
-                    )
-                row = (row + [""] * width)[:width]
-            lines.append(line)
-            cells += map(tidy, row)
     named = [place for place, title in enumerate(header) if title]
-    titles, columns = [header[n] for n in named], [cells[n::width] for n in named]
-    return Table(path, titles, columns, Places("line", np.array(lines), path.name), head.separator)
+    lines, columns = array.array("q"), [list[str]() for _ in named]
+    tidy = functools.cache(_unguarded)  # so that equal cells are one string
+    numbered = zip(rows, map(operator.attrgetter("line_num"), itertools.repeat(rows)), strict=False)
+    with parsing(path):
+        while chunk := list(itertools.islice(numbered, _CHUNK)):
+            cells, numbers = zip(*chunk, strict=True)
+            even = set(map(len, cells)) == {len(header)} and before + numbers[0] > head.line
+            if not (even and all(map(str.strip, map(operator.itemgetter(0), cells)))):
+                kept = [(c, n) for c, n in chunk if before + n > head.line and "".join(c).strip()]
+                cells = tuple(_fitted(path, c, before + n, header) for c, n in kept)
+                numbers = tuple(n for _, n in kept)
+            lines.extend(numbers)
+            for column, place in zip(columns, named, strict=True):
+                column += map(tidy, map(operator.itemgetter(place), cells))
+    places = Places("line", np.array(lines) + before, path.name)
+    return Table(path, [header[place] for place in named], columns, places, head.separator)
+
+
+def _fitted(path: Path, cells: list[str], line: int, header: list[str]) -> list[str]:
+    """A row may lack cells that have no title, and have more that are blank."""
+    if any(header[len(cells) :]) or "".join(cells[len(header) :]).strip():
+        raise SurgeryError(
+            f"Line {line} of {path} has {len(cells)} cells, and the header has {len(header)}."
+        )
+    return cells
 
 
 def reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
@@ -163,12 +174,20 @@ def _empty(path: Path) -> SurgeryError:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a CSV file in which text stays text: a spreadsheet would run "=..." as a formula."""
+    write_guarded(
+        path, header, ([guarded(c) if isinstance(c, str) else c for c in own] for own in rows)
+    )
+
+
+def write_guarded(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """For many rows, whose text the caller has `guarded` a column at a time."""
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(
-            [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-            for row in itertools.chain([header], rows)
-        )
+        csv.writer(file).writerows(itertools.chain([map(guarded, header)], rows))
+
+
+def guarded(cell: str) -> str:
+    """So that text stays text: a spreadsheet would run "=..." as a formula."""
+    return f"'{cell}" if cell[:1] in "=+-@\t\r" and _FORMULA.match(cell) else cell
 
 
 def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
@@ -179,7 +198,7 @@ def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 
 
 def _unguarded(cell: str) -> str:
-    """Without the apostrophe that `write_table` puts before a formula."""
+    """Without the apostrophe that `guarded` puts before a formula."""
     cell = cell.strip()
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell[1:]) else cell
 

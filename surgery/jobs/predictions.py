@@ -1,5 +1,7 @@
 """A model's answers. They wait on disk, so that memory does not grow with them."""
 
+import functools
+import itertools
 import pickle
 import tempfile
 import weakref
@@ -11,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from surgery.concepts.readout import Readout
-from surgery.data.table import write_table
+from surgery.data.table import guarded, write_guarded
 from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output, explained, staged
 from surgery.graph.record import probe_output
@@ -133,13 +135,13 @@ class Predictions(Result):
             return
         symbol = "value" if readout.kind in ("regression", "embedding") else "p"
         header = ["sample", "class", *(f"{symbol}({name})" for name in readout.columns), *sees]
-        write_table(path, header, (row for part in self.parts for row in self._cells(part)))
+        write_guarded(path, header, itertools.chain.from_iterable(map(self._cells, self.parts)))
 
-    def _cells(self, part: Scored) -> Iterator[list[object]]:
+    def _cells(self, part: Scored) -> Iterator[tuple[str, ...]]:
         numbers = np.column_stack([self.readout.values(part.scores), *part.sees.values()])
-        return (
-            [a, b, *c] for a, b, c in zip(part.names, self._classes(part), numbers, strict=True)
-        )
+        texts = map(guarded, part.names), map(functools.cache(guarded), self._classes(part))
+        # Nine digits give back the same float32.
+        return zip(*texts, *(map("%.9g".__mod__, own) for own in numbers.T.tolist()), strict=True)
 
     def _headline(self, part: Scored) -> np.ndarray:
         values, target = self.readout.values(part.scores), self.readout.target
