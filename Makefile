@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/surgery demo
 
 test: $(INSTALLED)-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)-test
 	$(BIN)/ruff check .

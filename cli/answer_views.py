@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 def audit(result: surgery.Audit, gate: Gate | None) -> View:
     count = len(result.answers)
+    widened = f", with intervals widened so that all {count} hold at once" * (count > 1)
 
     def fields() -> dict[str, Any]:
         findings = {name: finding_fields(own) for name, own in result.concepts.items()}
@@ -55,7 +56,7 @@ def audit(result: surgery.Audit, gate: Gate | None) -> View:
             yield from ("", "Edits, with the decisions that they change:", *_edit_table(result))
         if result.relations.levers:
             yield from ("", *found_relations(result.relations))
-        yield from ("", f"Effects, the largest first. The intervals hold together for {count}.")
+        yield from ("", f"Effects, the largest first{widened}.")
         yield from _summary(result)
         if result.breaches is not None:
             yield from ("", f"Rules broken: {len(result.breaches) or 'none that were checked'}.")
@@ -100,7 +101,7 @@ def _answer_lines(answer: surgery.Answer, finding: surgery.Finding | None) -> It
         kind, carried = "proxy" if carrier in answer.proxies else "own column", carrier.carried
         note = f"tells the groups apart {carrier.predicts:.0%} of the time"
         rows.append((f"{kind} {carrier.column}", carried.on, signed(carried.mean), note))
-    yield from table(("", "on", "95% interval", "over"), rows, 4) if rows else ()
+    yield from table(("", "output", "95% interval", "over"), rows, 4) if rows else ()
     if answer.agreement:
         yield from wrapped(agreement_text(answer.agreement))
     if finding:
@@ -111,7 +112,7 @@ def _answer_lines(answer: surgery.Answer, finding: surgery.Finding | None) -> It
 
 def _edit_table(result: surgery.Audit) -> list[str]:
     return table(
-        ("edit", "on", "effect", "into that class", "out of it"),
+        ("edit", "output", "effect", "into that class", "out of it"),
         (
             (n, own.on, signed(own.mean), counted(own.gained), counted(own.lost))
             for n, own in result.edits.items()

@@ -61,13 +61,13 @@ _OPTIONS = [
         type=click.Choice(get_args(Place)),
         default="bottom-right",
         show_default=True,
-        help="Where it goes.",
+        help="Where it goes, in the part that the model sees.",
     ),
     click.option(
         "--swap",
         multiple=True,
         metavar="WORD,WORD",
-        help="Exchange whole words in each text. Repeatable.",
+        help="Compare each text with the first word throughout, and with the second. Repeatable.",
     ),
 ]
 

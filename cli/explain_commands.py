@@ -52,7 +52,7 @@ _hiding = functools.partial(options.stacked, _HIDING)
     type=click.Choice(get_args(Explainer)),
     metavar="NAME",
     help=f"By gradient: {', '.join(BY_GRADIENT)}. From outputs alone: {', '.join(BY_PERTURBATION)}."
-    "  [default: the first; kernel-shap with --by-concept; deeplift with --export]",
+    "  [default: the first; kernel-shap with --by-concept or no gradient; deeplift with --export]",
 )
 @click.option("--global", "overall", is_flag=True, help="Average by word, column or concept.")
 @click.option("--by-concept", is_flag=True, help="Take a switched file's concepts as the features.")

@@ -31,6 +31,9 @@ def attribution(result: surgery.Attribution) -> View:
             "sample": names[row],
             "class": result.readout.columns[result.classes[row]],
             "score": float(result.scores[row]),
+            "baseline_score": None
+            if result.baseline_scores is None
+            else float(result.baseline_scores[row]),
             "gap": None if result.gaps is None else float(result.gaps[row]),
             "error": None if result.largest_errors is None else float(result.largest_errors[row]),
             "evaluations": int(result.evaluations[row]),
@@ -45,6 +48,7 @@ def attribution(result: surgery.Attribution) -> View:
     def fields() -> dict[str, Any]:
         return {
             "method": result.method,
+            "unit": result.unit,
             "baseline": result.baseline,
             "layer": result.layer,
             "straight_through": result.straight_through,
@@ -56,13 +60,14 @@ def attribution(result: surgery.Attribution) -> View:
         top = sorted(own["features"], key=lambda feature: -abs(feature["value"]))[:_FEATURES]
         largest = ", ".join("{name} {value:+.2g}".format(**feature) for feature in top)
         gap = "-" if own["gap"] is None else f"{own['gap']:+.2g}"
-        return own["sample"], own["class"], own["score"], gap, largest or "-"
+        start = "-" if own["baseline_score"] is None else own["baseline_score"]
+        return own["sample"], own["class"], own["score"], start, gap, largest or "-"
 
     def lines() -> Iterator[str]:
         yield readout_line(result.readout)
         yield from wrapped(sentences.attribution_text(result))
         rows = (printed(entry(row)) for row in range(min(count, _ROWS)))
-        yield from ("", *table(("sample", "class", "score", "gap", "largest"), rows))
+        yield from ("", *table(("sample", "class", "score", "baseline", "gap", "largest"), rows))
         if count > _ROWS:
             yield f"  and {count - _ROWS:,} more: -o NAME.npz and --json have them all."
 

@@ -59,7 +59,7 @@ def finding_lines(finding: surgery.Finding) -> Iterator[str]:
 def effect_text(effect: Effect) -> str:
     text = f"Effect on {effect.on!r}, present less absent: {signed(effect.mean)}."
     if effect.gap is not None:
-        text += f" The gap between the two sides' own outputs is {effect.gap:+.3g}."
+        text += f" On these samples the two sides' own outputs differ by {effect.gap:+.3g}."
     if effect.pairs:
         text += f" The {effect.pairs.count} edited pairs give {signed(effect.pairs)}."
     return text

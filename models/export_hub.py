@@ -41,6 +41,8 @@ def main(name: str, folder: Path, exporter: str) -> None:
         # The example has padding, or tracing could drop the mask.
         mask = torch.tensor([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
         example, free = {"input_ids": 100 * mask, "attention_mask": mask}, {0: "batch", 1: "length"}
+        if getattr(config, "type_vocab_size", 1) > 1:  # they tell the two texts of a pair apart
+            example["token_type_ids"] = torch.zeros_like(mask)
 
     if exporter == "dynamo":
         shapes = {"dynamic_shapes": {"inputs": (free,) * len(example)}}

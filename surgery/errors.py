@@ -8,6 +8,10 @@ class SurgeryError(Exception):
     """A refusal or a failure, with a message that names the cause and the cure."""
 
 
+class NoGradientError(SurgeryError):
+    """The model cannot be differentiated."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> SurgeryError:
     """Build the error for a name that does not exist. It suggests, and never substitutes."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -3,13 +3,14 @@
 import json
 import re
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from scipy.special import expit
 from test_text import export
-from toys import bare, build
+from toys import bare, build, picture_model
 
 import surgery
 from surgery import Overlay, SetColumn, Swap
@@ -279,13 +280,29 @@ def test_inject_builds_a_switch_from_an_overlays_pairs(tmp_path, photographs, cl
     assert "one of the inputs" in result.stderr
 
 
-def test_an_overlay_that_the_model_never_sees_is_refused(tmp_path, photographs):
+@pytest.mark.parametrize("place", ["top-left", "bottom-right"])
+@pytest.mark.parametrize("shape", [(64, 64), (200, 70), (70, 200)])
+def test_a_mark_lands_whole_in_what_the_crop_leaves(tmp_path, shape, place):
+    Image.new("RGB", shape).save(tmp_path / "i.png")
+    Image.new("RGB", (12, 8), "white").save(tmp_path / "mark.png")
+    model = picture_model(tmp_path / "m.onnx", "N, 3, 32, 32")
+    cropping = surgery.Preprocessing(shorter_side=min(shape), scale=1 / 255)
+    samples = surgery.read_samples(model, tmp_path / "i.png", preprocess=cropping)
+    marked = Overlay(tmp_path / "mark.png", place).pairs(samples).take(np.array([1]))["image"][0, 0]
+    assert marked.sum() == 12 * 8 and marked[(1, 1) if place == "top-left" else (-2, -2)] == 1
+
+
+def test_an_edit_against_the_concepts_direction_says_that_it_is_reversed(ask):
+    ask("--concept Older=age>=50 --edit age=65,30 -o r.html", age=0.04, income=1)
+    assert re.search(
+        r"present \(the reverse of age: 65 -&gt; 30\) moves [^.]* by \+",
+        Path("r.html").read_text("utf-8"),
+    )
+
+
+def test_an_overlay_that_changes_nothing_is_refused(tmp_path, photographs):
     model = watcher(tmp_path / "m.onnx", 12.0)
-    cropping = surgery.Preprocessing(size=(8, 8), crop_share=0.25)
-    samples = surgery.read_samples(model, photographs, preprocess=cropping)
-    Image.new("RGBA", (1, 1), "red").save(tmp_path / "dot.png")
-    with pytest.raises(surgery.SurgeryError, match="crop a mark away"):
-        surgery.audit(model, samples, [Overlay(tmp_path / "dot.png", "top-left")])
+    samples = surgery.read_samples(model, photographs, preprocess="unit")
     Image.new("RGBA", (2, 2)).save(tmp_path / "clear.png")
     with pytest.raises(surgery.SurgeryError, match="wholly transparent"):
         surgery.audit(model, samples, [Overlay(tmp_path / "clear.png")])

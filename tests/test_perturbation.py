@@ -188,6 +188,8 @@ def test_trees_and_linear_classifiers_are_explained_before_their_own_sigmoid(kin
 
     expected = [score(x[:4]) - score(x[:4] * (np.arange(3) != n)) for n in range(3)]
     assert result.values["X"] == pytest.approx(np.transpose(expected), abs=1e-4)
+    assert ("log" in result.unit) == hasattr(fitted, "decision_function")
+    assert surgery.explain(model, result.samples).method == "kernel-shap"
 
 
 @pytest.mark.parametrize("folder", AWKWARD, ids=lambda folder: folder.name)
@@ -356,6 +358,12 @@ def test_a_global_table_has_each_columns_means_and_expected_predictions(cli, met
         15,
     ]
     assert len(list(csv.DictReader(Path("g.csv").read_text().splitlines()))) == len(rows)
+
+
+def test_whole_numbers_that_may_be_categories_are_not_put_in_ranges():
+    model, x = linear(), np.column_stack([np.arange(60) % 12, RNG.normal(size=(60, 4))])
+    found = {own.name: own for own in surgery.explain_global(model, table(model, x)).features}
+    assert [own.name for own in found["c0"].levels] == list(map(str, range(12)))
 
 
 def test_global_words_all_explain_one_class(tmp_path):

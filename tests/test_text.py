@@ -68,6 +68,13 @@ def padded(model, ids=IDS):
     return surgery.from_arrays(model, {"input_ids": ids, "attention_mask": ids > 0}, {"Good": GOOD})
 
 
+def test_a_pair_is_refused_if_the_export_lost_its_token_types(tmp_path):
+    model = export(tmp_path / "m", type_vocab_size=2)
+    assert len(texts(model, tmp_path)) == len(TEXTS)
+    with pytest.raises(surgery.SurgeryError, match="token_type_ids"):
+        texts(model, tmp_path, features=["review", "Good"])
+
+
 def test_padding_changes_no_score_and_no_switch(tmp_path):
     free, fixed = export(tmp_path / "free"), export(tmp_path / "fixed", 9)
     cases = [

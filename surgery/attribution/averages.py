@@ -12,6 +12,7 @@ from surgery.concepts.evidence import Mean
 from surgery.data.looks import as_text
 
 _FEW, _QUARTILES = 5, (0.25, 0.5, 0.75)  # a number with more values than the first is put in ranges
+_CODES = 20  # or than this, if it is whole and so may stand for categories
 _MAX_LEVELS = 50
 
 
@@ -64,7 +65,9 @@ def _categories(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
 
 def _ranges(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
     known = cells[cells == cells]
-    if len(tops := np.unique(known)) > _FEW:
+    if len(tops := np.unique(known)) > (
+        _CODES if (known == known.astype(float).round()).all() else _FEW
+    ):
         tops = np.unique([*np.quantile(known, _QUARTILES, method="lower"), tops[-1]])
     levels, names = np.searchsorted(tops, cells), []  # NaN comes last
     for number in range(len(tops)):

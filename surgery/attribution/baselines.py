@@ -54,7 +54,7 @@ def own_rows(samples: Samples) -> Samples:
     if len(samples) < _MIN_ROWS:
         raise SurgeryError(
             f"The baseline comes from the samples, and {len(samples)} are too few. Give "
-            "--baseline a file of typical ones."
+            f"{_MIN_ROWS}, or give --baseline a file of typical ones."
         )
     return samples
 

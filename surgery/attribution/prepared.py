@@ -18,6 +18,7 @@ class Prepared:
     target: int  # the class that was asked for, or PREDICTED
     shapes: dict[str, tuple[int, ...]]  # of the longest sample, in each explained tensor
     parts: Callable[[np.ndarray, Aim], Iterator[Part]]  # for some rows, which rise
+    unit: str  # of the scores
     baseline: str | None = None
     layer: str | None = None  # Grad-CAM's
     straight_through: bool = False

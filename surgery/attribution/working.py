@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 from surgery.autodiff import engine
 from surgery.autodiff.builder import OPSET, Builder, Value
 from surgery.autodiff.narrowing import to_first_token
-from surgery.errors import SurgeryError
+from surgery.errors import NoGradientError, SurgeryError
 from surgery.graph import walk
 from surgery.graph.model import Model
 from surgery.graph.upgrade import upgraded
@@ -98,7 +98,7 @@ class Working:
         try:
             found = engine.backward(self.op, self.steps, {end: seed}, sources, overrides)
         except engine.NoRuleError as error:
-            raise SurgeryError(
+            raise NoGradientError(
                 f"{self.model.path.name} cannot be differentiated: there is no gradient rule for "
                 f"{'; '.join(error.args)}. {WITHOUT_GRADIENTS}"
             ) from None

@@ -24,7 +24,7 @@ _PHRASES: dict[Verdict, str] = {
 _EDIT_PHRASES: dict[Verdict, str] = {
     "used": "The edit {} moves the output",
     "unused": "The edit {} moves the output by no more than {}",
-    "inconclusive": "It is not settled whether the edit {} moves the output",
+    "inconclusive": "It is not settled whether the edit {} moves the output by over {}",
 }
 
 

@@ -98,7 +98,9 @@ class Inquiry:
                 self._exact,
                 results[shown].reversed() if reverse else results[shown],
                 self._over(largest.size.count),
-                edit=versions.names[shown],
+                edit=f"the reverse of {versions.names[shown]}"
+                if reverse
+                else versions.names[shown],
                 agreement=self._agreement(edit, versions, switched.get(name), reverse=reverse),
             )
         for name, own in groups.items():

@@ -52,8 +52,8 @@ class Meter:
             name for name, own in zip(versions.names, tallies, strict=True) if not own.count
         ):
             raise SurgeryError(
-                f"The edit ({name}) changes no sample as the model receives it. Its preprocessing "
-                "may crop a mark away, or its tokenizer give both words the same token."
+                f"The edit ({name}) changes no sample as the model receives it. A mark may be too "
+                "faint, or the tokenizer may give both words the same token."
             )
         return [tally.result(column) for tally in tallies]
 

@@ -80,7 +80,11 @@ def choose_readout(
             f"The output {found.output!r} is not a tensor with scores for each sample. "
             "Choose another with --output, or export the model with its logits."
         )
-    kind, source = (scoring.kind, "as set") if scoring.kind else _infer(runner, found, site)
+    kind, source = (
+        (scoring.kind, "as set, here or in the file")
+        if scoring.kind
+        else _infer(runner, found, site)
+    )
     declared = list(scoring.classes or declared_classes(runner.model))
     site = _gathered(site, kind, len(declared), runner.model)
     if (kind == "sigmoid") != (site.size == 1) and kind in (*EXCLUSIVE, "sigmoid"):

@@ -184,9 +184,8 @@ class Swap(InputEdit):
         columns = [
             [told(own[row], *side) for side in sides for row in rows.tolist()] for own in texts
         ]
-        return Versions(
-            [f"{self.first} -> {self.second}"], rows, samples.inputs.retold(columns), self
-        )
+        name = f"{self.first} -> {self.second}" + ", in both texts" * (len(texts) > 1)
+        return Versions([name], rows, samples.inputs.retold(columns), self)
 
 
 def _like(old: str, new: str) -> str:

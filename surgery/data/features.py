@@ -31,7 +31,8 @@ class FeatureInputs(ArrayInputs):
         ):
             raise SurgeryError(
                 f"The model's input {wide[0].name!r} is {wide[0]}, and the order of its columns "
-                "cannot be guessed. Give it as --features A,B,C."
+                "cannot be guessed. Give it as --features A,B,C. The table has "
+                f"{','.join(table.header[:60])}."
             )
         if self._features and len(self._features) != sum(widths):
             raise SurgeryError(

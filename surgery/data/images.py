@@ -120,9 +120,8 @@ class ImageInputs(Inputs):
         pixels = self._cache.get(row)
         if pixels is None:
             image, mark = decode(self.paths[row]), self._mark_of(row)
-            image = (mark.on(image) if mark else image).convert(
-                "L" if self._channels == 1 else "RGB"
-            )
+            image = mark.on(image, self._steps.margins(image, self._size)) if mark else image
+            image = image.convert("L" if self._channels == 1 else "RGB")
             pixels = np.atleast_3d(np.asarray(self._steps.fit(image, self._size)))
             if self._mark:
                 self._checksums[row] = zlib.crc32(np.ascontiguousarray(pixels).data)

@@ -40,6 +40,7 @@ def parse_labels(concept: str, cells: Iterable[object], places: Sequence[str]) -
     for text in (text for text, meaning in meanings.items() if meaning is None):
         raise SurgeryError(
             f"{concept!r} has the value {text!r} in {places[texts.index(text)]}. A concept takes "
-            "yes or no (1/0, true/false, y/n), or an empty cell for unknown."
+            "yes or no (1/0, true/false, y/n), or an empty cell for unknown. Or define one, "
+            f"as in --concept 'NAME={concept}=={text}'."
         )
     return np.array([meanings[text] for text in texts], np.int8)

@@ -27,13 +27,13 @@ class Mark:
             raise SurgeryError(f"The overlay changes no sample: {path} is wholly transparent.")
         return cls(picture, place)
 
-    def on(self, image: Image.Image) -> Image.Image:
-        """A mark that is larger than the image shrinks to fit."""
+    def on(self, image: Image.Image, margins: tuple[int, int]) -> Image.Image:
+        """Within the `margins` that the model never sees. A larger mark shrinks to fit."""
         mark, marked = self.picture.copy(), image.convert("RGBA")
-        mark.thumbnail(image.size)
+        width, height = max(image.width - 2 * margins[1], 1), max(image.height - 2 * margins[0], 1)
+        mark.thumbnail((width, height))
         down, _, across = self.place.partition("-")
-        left = round(_SHARES.get(across, 0.5) * (image.width - mark.width))
-        marked.alpha_composite(
-            mark, (left, round(_SHARES.get(down, 0.5) * (image.height - mark.height)))
-        )
+        left = margins[1] + round(_SHARES.get(across, 0.5) * (width - mark.width))
+        top = margins[0] + round(_SHARES.get(down, 0.5) * (height - mark.height))
+        marked.alpha_composite(mark, (left, top))
         return marked

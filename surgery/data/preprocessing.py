@@ -1,5 +1,6 @@
 """The steps from a picture to a model's input."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -28,15 +29,27 @@ class Preprocessing:
     def fit(self, image: Image.Image, size: Size) -> Image.Image:
         if self.letterbox:
             return _letterbox(image, size)
-        height, width = self.resize or size
-        if side := self.shorter_side or (self.crop_share and int(min(size) / self.crop_share)):
-            shorter = min(image.size)
-            height, width = side * image.height // shorter, side * image.width // shorter
+        height, width = self._resized(image, size)
         image = image.resize((width, height), self.resample)
         # torchvision rounds the margins and transformers truncates them.
         whole = round if self.crop_share else np.floor
         top, left = int(whole((height - size[0]) / 2)), int(whole((width - size[1]) / 2))
         return image.crop((left, top, left + size[1], top + size[0]))
+
+    def margins(self, image: Image.Image, size: Size) -> Size:
+        """Of the picture's own pixels, how many the crop takes off the top and off the left."""
+        resized = size if self.letterbox else self._resized(image, size)
+        lengths = zip(image.size[::-1], resized, size, strict=True)
+        down, across = (
+            math.ceil(own * max(1 - kept / whole, 0) / 2) for own, whole, kept in lengths
+        )
+        return down, across
+
+    def _resized(self, image: Image.Image, size: Size) -> Size:
+        if side := self.shorter_side or (self.crop_share and int(min(size) / self.crop_share)):
+            shorter = min(image.size)
+            return side * image.height // shorter, side * image.width // shorter
+        return self.resize or size
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
         """Take and give (samples, channels, height, width)."""

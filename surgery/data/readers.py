@@ -256,6 +256,7 @@ def _only_column(table: Table, usual: str, what: str, fits: Callable[[str], bool
         count = "Several columns" if chosen else "No column"
         raise SurgeryError(
             f"{count} of {table.path} could hold the {what}. "
-            f"Name the right one with --features: {listed(chosen or table.header)}."
+            f"Name the right one with --features{', or two for a pair' * (usual == 'text')}: "
+            f"{listed(chosen or table.header)}."
         )
     return chosen[0]

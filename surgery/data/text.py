@@ -75,6 +75,12 @@ class TextInputs(Inputs):
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(self._limit)
         self._encode(columns)
+        typed = len(columns) > 1 and (model.config().get("type_vocab_size") or 1) > 1
+        if typed and all(token_role(port.name) != "types" for port in self._ports):
+            raise SurgeryError(
+                f"This model tells two texts apart by their token_type_ids, and {model.path.name} "
+                "has no such input, so its results would be wrong. Export it again with that."
+            )
 
     def retold(self, columns: Sequence[Sequence[str]]) -> "TextInputs":
         """Other texts, read in the same way."""

@@ -14,6 +14,7 @@ from surgery.autodiff.engine import passes_quantisers
 from surgery.data.samples import Samples
 from surgery.graph.cut import cut
 from surgery.jobs.differentiate import Ready
+from surgery.perturbation.scores import Unsquashing
 
 
 def by_gradient(
@@ -41,6 +42,7 @@ def by_gradient(
         ready.target,
         {own.name: per_sample(own, shape(dims[own.name]), count).shape[1:] for own in found},
         (lambda *own: run.integrated(*own, refine=not asked.steps)) if integrating else run.once,
+        Unsquashing.of(ready.readout).unit,
         graph.baseline.text if asked.method in COMPLETE else None,
         graph.layer.name if graph.layer else None,
         passes_quantisers(working.steps),

@@ -43,7 +43,14 @@ class Staged:
         cost = self.playing.check(asked, rows)
         game, parts = self.playing.game, functools.partial(self.playing.parts, asked)
         return Prepared(
-            self.playing.runner, cost, self.readout, self.target, game.shapes, parts, game.text
+            self.playing.runner,
+            cost,
+            self.readout,
+            self.target,
+            game.shapes,
+            parts,
+            game.unit,
+            game.text,
         )
 
 

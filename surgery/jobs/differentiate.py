@@ -12,7 +12,7 @@ from surgery.autodiff.builder import Value
 from surgery.concepts.readout import Readout
 from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
-from surgery.errors import SurgeryError
+from surgery.errors import NoGradientError, SurgeryError
 from surgery.graph import signature, walk
 from surgery.graph.layout import Site
 from surgery.graph.model import Model
@@ -45,7 +45,7 @@ class Ready:
     def origins(self, sites: Sequence[Site] = ()) -> list[Origin]:
         """Of the inputs, unless the attribution is for these sites."""
         if not (sites or self.inputs):
-            raise SurgeryError(
+            raise NoGradientError(
                 f"No input of {self.model.path.name} reaches its scores as floats, so there is no "
                 f"gradient. {WITHOUT_GRADIENTS}"
             )

@@ -19,7 +19,7 @@ from surgery.concepts.kinds import Explainer, Fill
 from surgery.concepts.readout import Readout
 from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
-from surgery.errors import SurgeryError
+from surgery.errors import NoGradientError, SurgeryError
 from surgery.files import PathLike, check_output, staged
 from surgery.graph.model import Model
 from surgery.jobs.common import files_read
@@ -37,6 +37,7 @@ class Attribution(Result):
     about: Literal["inputs", "site", "concepts"]
     classes: np.ndarray  # (samples,) that were explained, as indexes into readout.columns
     scores: np.ndarray  # (samples,) of those classes, before any softmax or sigmoid
+    unit: str  # of the scores and the values
     baseline: str | None  # what stands in for a feature that is not there
     baseline_scores: np.ndarray | None  # these two are None unless the values sum to the change
     gaps: np.ndarray | None  # each sample's sum, less the change from the baseline
@@ -97,14 +98,23 @@ def explain(
 ) -> Attribution:
     """Share out the score of `scoring.target`, or of each sample's predicted class.
 
-    The default is integrated-gradients, and kernel-shap `by_concept`, where the features are the
-    file's switches. `baseline` is a number, or samples: their mean, draws from them or, for as many
-    arrays, each one's own. `site` is Grad-CAM's layer, or a hidden tensor to explain.
+    The default is integrated-gradients. It is kernel-shap for a model without a gradient, and
+    `by_concept`, where the features are the file's switches.
+
+    `baseline` is a number, or samples: their mean, draws from them or, for as many arrays, each
+    one's own. `site` is Grad-CAM's layer, or a hidden tensor to explain.
     """
-    method = method or ("kernel-shap" if by_concept else "integrated-gradients")
+    first: Explainer = method or ("kernel-shap" if by_concept else "integrated-gradients")
     options = baseline, steps, site, fill, draws, patch, evaluations, radius, by_concept or None
-    asked, rows = Settings(method, *options, seed).checked(), np.arange(len(samples))
-    prepared = Explainers(model, samples, asked, scoring, memory, progress).prepare(method, rows)
+    asked, rows = Settings(first, *options, seed).checked(), np.arange(len(samples))
+    explainers = Explainers(model, samples, asked, scoring, memory, progress)
+    try:
+        prepared = explainers.prepare(first, rows)
+    except NoGradientError:
+        if method or steps or site:
+            raise
+        asked = asked.for_method("kernel-shap")
+        prepared = explainers.prepare(asked.method, rows)
     if cluster:
         make = functools.partial(_explaining, model, samples, asked, scoring, memory)
         tasks = cluster.split(prepared.runner, rows, prepared.cost)
@@ -166,6 +176,7 @@ def _gathered(
         "concepts" if asked.by_concept else "site" if hidden else "inputs",
         classes,
         scores,
+        prepared.unit,
         prepared.baseline,
         starts if complete else None,
         sums - (scores - starts) if complete else None,

@@ -40,7 +40,7 @@ class ArrayGame:
         self.scorer, self.samples, self.scores = scorer, samples, scorer.of_samples
         self.layouts, first = layouts_of(samples, asked.patch), np.arange(1)
         self.fill = choose_fill(samples, self.layouts, asked)
-        self.text, self.undrawn = self.fill.text, self.fill.undrawn
+        self.text, self.undrawn, self.unit = self.fill.text, self.fill.undrawn, scorer.unit
         self.shapes = {
             n: own.shape[1:] for n, own in samples.take(first).items() if n in self.layouts
         }

@@ -48,6 +48,10 @@ class Game(Protocol):
         """What takes a hidden feature's place."""
 
     @property
+    def unit(self) -> str:
+        """Of the scores."""
+
+    @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the longest sample, in each input that has features."""
 

@@ -18,6 +18,13 @@ from surgery.runtime.runner import Runner
 from surgery.runtime.session import Feeds, Session
 
 _CLASSIFIERS = ("TreeEnsembleClassifier", "LinearClassifier")
+_LOGITS, _LOG_ODDS = "logits, before the softmax", "log-odds, before the sigmoid"
+_UNITS = {
+    "sigmoid": _LOG_ODDS,
+    "multi-label": _LOG_ODDS,
+    "regression": "the output's own units",
+    "detector": "confidences",
+}
 _REPACKAGING = ("Normalizer", "Identity", "Cast")
 
 
@@ -27,10 +34,13 @@ class Unsquashing:
 
     two_sided: bool  # the last column is one sigmoid's logit
     logarithm: bool  # probabilities are all that is left of the logits
+    unit: str
 
     @classmethod
     def of(cls, readout: Readout) -> "Unsquashing":
-        return cls(readout.kind == "sigmoid", readout.squashed and readout.kind != "detector")
+        logarithm = readout.squashed and readout.kind != "detector"
+        unit = "log-probabilities" if logarithm else _UNITS.get(readout.kind, _LOGITS)
+        return cls(readout.kind == "sigmoid", logarithm, unit)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if self.two_sided:
@@ -43,7 +53,10 @@ class Scorer:
         self.runner, self._site = runner, runner.survey.sites[readout.tensor]
         self.predicts_tokens = readout.kind == "next-token"
         model, tensor, self._unsquash = _before_transform(runner.model, readout)
-        self._session = Session(self._narrowed(cut(model, [tensor])))
+        self.unit, self._session = (
+            self._unsquash.unit,
+            Session(self._narrowed(cut(model, [tensor]))),
+        )
 
     def __call__(self, arrays: Feeds, real: np.ndarray | None) -> np.ndarray:
         """For one batch, with the samples on axis 0. `real` is as `Source.real_tokens` gives it."""
@@ -89,4 +102,9 @@ def _before_transform(model: Model, readout: Readout) -> tuple[Model, str, Unsqu
     remove(node.attribute, transforms)
     # A forest's votes were never squashed, and their logarithm is often infinite.
     tensor = node.output[1] if any(transforms) else readout.tensor
-    return model.edited(proto), tensor, Unsquashing(logistic and len(readout.columns) == 2, False)
+    unit = _LOG_ODDS if logistic else _LOGITS if any(transforms) else "probabilities"
+    return (
+        model.edited(proto),
+        tensor,
+        Unsquashing(logistic and len(readout.columns) == 2, False, unit),
+    )

@@ -28,7 +28,7 @@ class SwitchGame:
         self._baked = np.array([switch.baked for switch in switches])
         self._unsquash = Unsquashing.of(readout)
         self.shapes = {own.input: tuple[int, ...]() for own in switches if not own.baked}
-        self.largest = (len(self.shapes),)
+        self.largest, self.unit = (len(self.shapes),), self._unsquash.unit
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return next(self.without(rows, np.zeros((1, *self.largest), bool)))

@@ -38,7 +38,7 @@ class WordGame:
         # For each draw and place, the token that stands in.
         self.drawn = _drawn_words(samples, asked, *self.largest) if drawing else None
         self.text = "drawn words" if drawing else "words deleted"
-        self.undrawn = float(bool(drawing))
+        self.undrawn, self.unit = float(bool(drawing)), scorer.unit
 
     def deals(self, rows: np.ndarray) -> Iterator["WordDeal"]:
         for count in np.unique(self._counts[rows]).tolist():

@@ -94,10 +94,11 @@ def bars_chart(title: str, features: Features, *, ranked: bool = True) -> Chart:
             axes.text(-1.03 * limit, place, name, ha="right", va="center", size=8)
         axes.set(xlim=(-limit, limit), ylim=(len(shown) - 0.4, -0.6), yticks=())
         axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.set_xlabel("effect on the score", size=8, labelpad=1)
         axes.spines["left"].set_visible(False)
 
     return Chart(
-        title, _largest(features), paint, 0.2 * len(shown) + 0.4, margins=(1.75, 0.3, 0.1, 0.05)
+        title, _largest(features), paint, 0.2 * len(shown) + 0.55, margins=(1.75, 0.45, 0.1, 0.05)
     )
 
 

@@ -98,7 +98,9 @@ def next_step(answer: Answer) -> str:
             "or for an audit that edits it in the input."
         )
     elif answer.verdict == "inconclusive":
-        other = "" if answer.evidence == "edit" else ", or for an audit that edits it in the input"
+        other = ", or for an audit that edits it in the input"
+        if answer.evidence == "edit":
+            other = f", or decide whether a margin of {answer.margin:.2g} is the right one"
         steps.append(f"Do not count this as a pass. Ask for more samples{other}.")
     elif proxies or answer.gap_remains or _hints(answer):
         steps.append("This is no all-clear.")
