@@ -15,7 +15,7 @@ from common import command, data_folder, report, seconds
 
 import surgery
 
-IMAGES, TASKS = 2000, 400
+IMAGES, TASKS = 1500, 400
 
 
 def nothing() -> type:
@@ -29,30 +29,30 @@ def main() -> None:
         {"image": path, "odd": n % 2} for n, path in enumerate(itertools.cycle(photographs[:200]))
     )
     images = written(folder / "images.csv", itertools.islice(rows, IMAGES))
-    few = written(folder / "few.csv", read_rows(images)[:200])
+    tables = [written(folder / f"first{n}.csv", read_rows(images)[:n]) for n in (600, 200)]
     mobilenet, adult = (
         surgery.load(data / f"models/{name}.onnx") for name in ("mobilenetv2", "adult")
     )
-    many, some = (
+    many, more, some = (
         surgery.read_samples(mobilenet, own, ["odd"], preprocess="imagenet")
-        for own in (images, few)
+        for own in (images, *tables)
     )
     header, *lines = (data / "data/adult/train.csv").read_text().splitlines(keepends=True)
-    for count in (100_000, 1_000_000, 3_000_000):
+    for count in (100_000, 1_000_000):
         with (table := folder / f"{count}.csv").open("w") as file:
             file.writelines([header, *itertools.islice(itertools.cycle(lines), count)])
         spent, peak = command("run", adult.path, "--samples", table, "-o", folder / "out.csv")
         report(f"`surgery run` on {count:,} rows, in {spent:.1f} s: peak memory, GB", peak)
     census = surgery.read_samples(
-        adult, written(folder / "census.csv", read_rows(folder / "100000.csv")[:600])
+        adult, written(folder / "census.csv", read_rows(folder / "100000.csv")[:1000])
     )
     parts = surgery.read_parts(adult, folder / "1000000.csv")
     jobs = {
         f"run, MobileNetV2, {IMAGES} images": lambda own: surgery.run(mobilenet, many, cluster=own),
-        "explain, MobileNetV2, 200 images, deeplift": lambda own: surgery.explain(
-            mobilenet, some, "deeplift", cluster=own
+        "explain, MobileNetV2, 600 images, deeplift": lambda own: surgery.explain(
+            mobilenet, more, "deeplift", cluster=own
         ),
-        "explain, income, 600 rows, kernel-shap": lambda own: surgery.explain(
+        "explain, income, 1,000 rows, kernel-shap": lambda own: surgery.explain(
             adult, census, "kernel-shap", cluster=own
         ),
         "run, income, a million rows": lambda own: surgery.run(adult, parts, cluster=own),

@@ -135,7 +135,7 @@ def measure(case: Case, listed: list[Job]) -> None:
     sizes = (1, 4, 16, 64) if len(samples) < 10_000 else (2048, 16_384)
     each = plain(model.path, decoded(samples), 1, sizes[-1], sizes) / len(samples)
     loading = min(seconds(lambda: bare(model.path)) for _ in range(2))
-    print(f"\n{case.name}: a run takes {1000 * each:.3g} ms, and loading {loading:.2f} s")
+    print(f"\n{case.name}: a run takes {1000 * each:.3g} ms, and loading {1000 * loading:.0f} ms")
     print("| Job | Unavoidable, s | Command, x | Library, x | Peak, GB |\n|---|---|---|---|---|")
     for name, words, runs in listed:
         if sys.argv[2:] and name.split()[0] not in sys.argv[2:]:
@@ -145,7 +145,7 @@ def measure(case: Case, listed: list[Job]) -> None:
         if inside < 3:  # then the first call's imports would count
             inside = seconds(lambda words=words: in_process(words))
         print(
-            f"| {name} | {least:.2f} | {spent / least:.1f} | {inside / least:.1f} | {peak:.2f} |",
+            f"| {name} | {least:.3g} | {spent / least:.1f} | {inside / least:.1f} | {peak:.2f} |",
             flush=True,
         )
 

@@ -46,8 +46,8 @@ class Explaining:
     def __post_init__(self) -> None:
         op, rows = self.working.op, self.rows
         asked = self._input(CLASS, "int64", np.array([self.default_class]))
-        self.predicted = op.cast(op.ArgMax(rows, axis=1, keepdims=0), "int64")
-        self.chosen = op.Where(op.Less(asked, 0), self.predicted, asked)
+        predicted = op.cast(op.ArgMax(rows, axis=1, keepdims=0), "int64")
+        self.chosen = op.Where(op.Less(asked, 0), predicted, asked)
         self._rival = self._input(RIVAL, "int64") if self.rivals else None
         classes = op.Range(0, rows.dims[1], 1)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surgery.concepts.linear import principal_axes
+
 RUNS = 20  # each with other random samples
 RISK = 0.05  # of any false finding, over all the concepts and sites
 _SHUFFLES = 9999
@@ -37,8 +39,9 @@ class _Classifier:
 
     def __init__(self, values: np.ndarray) -> None:
         centred = np.nan_to_num(values.astype(np.float64) - values.mean(axis=0))
-        self.left, spreads, self.right = np.linalg.svd(centred, full_matrices=False)
-        self.gains = spreads / (spreads**2 + _PENALTY * np.mean(spreads**2) + 1e-300)
+        spreads, axes = principal_axes(centred)
+        self.left, self.right = centred @ axes / spreads, axes.T
+        self.gains = spreads / (spreads**2 + _PENALTY * (spreads @ spreads) / min(centred.shape))
         self._kept = spreads * self.gains
 
     def normals(self, labels: np.ndarray) -> np.ndarray:

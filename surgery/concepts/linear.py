@@ -68,6 +68,15 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values).all(axis=0), values, 0).astype(np.float64)
 
 
+def principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The singular values that are not 0, and (neurons, those) axes. Far faster than an SVD."""
+    wide = centred.shape[1] > len(centred)
+    squares, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
+    live = squares > 1e-9 * squares[-1] + 1e-300
+    spreads = np.sqrt(squares[live])
+    return spreads, centred.T @ vectors[:, live] / spreads if wide else vectors[:, live]
+
+
 class Basis:
     """Some activations' principal axes, in which a regression is small and well scaled.
 
@@ -82,12 +91,8 @@ class Basis:
         inverse = None if layer is None else np.linalg.pinv(layer.steps, rtol=1e-4)
         centred = values - self._mean
         centred = centred / ranges if inverse is None else centred @ inverse
-        wide = centred.shape[1] > len(centred)
-        squares, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
-        self._unit = np.sqrt(max(squares.mean(), 1e-300))
-        live = squares > 1e-9 * squares[-1] + 1e-300
-        self._spreads = np.sqrt(squares[live])
-        axes = centred.T @ vectors[:, live] / self._spreads if wide else vectors[:, live]
+        self._spreads, axes = principal_axes(centred)
+        self._unit = np.sqrt(max(self._spreads @ self._spreads / min(centred.shape), 1e-300))
         self._points = np.hstack([centred @ axes / self._unit, np.ones((len(values), 1))])
         self._reading = axes / ranges[:, np.newaxis] if inverse is None else inverse @ axes
         self._writing = axes * ranges[:, np.newaxis] if layer is None else layer.steps.T @ axes

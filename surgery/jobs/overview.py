@@ -26,6 +26,7 @@ from surgery.runtime.device import fitting_device
 from surgery.runtime.workers import Progress, silent
 
 COLUMNS = ("feature", "level", "samples", "mean", "error", "size", "expected")
+_KEPT = 25e6  # scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +97,14 @@ def explain_global(
         for rows in meter.parts(len(samples), "Running the model"):
             yield np.stack([readout.values(own) for own in scores(rows)])
 
+    # The commonest class takes a pass of its own, unless every class's scores can be kept.
+    kept = (
+        list(predictions()) if len(samples) * len(settings) * len(readout.columns) < _KEPT else []
+    )
     if target == PREDICTED and (target := len(readout.columns) - 1) > 1:
-        target = int(
-            np.bincount(np.hstack([own[0].argmax(axis=1) for own in predictions()])).argmax()
-        )
-    expected = np.hstack([own[..., target] for own in predictions()])
+        tops = np.hstack([own[0].argmax(axis=1) for own in kept or predictions()])
+        target = int(np.bincount(tops).argmax())
+    expected = np.hstack([own[..., target].copy() for own in kept or predictions()])
     aimed = replace(scoring or Scoring(), target=target)
     found = explain(
         model,

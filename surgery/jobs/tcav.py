@@ -24,6 +24,7 @@ from surgery.graph.model import Model
 from surgery.jobs.common import files_read, no_neurons
 from surgery.jobs.differentiate import Ready, get_ready
 from surgery.jobs.setup import head, keep_neurons
+from surgery.perturbation.scores import Unsquashing
 from surgery.results import Result
 from surgery.runtime.device import fitting_device
 from surgery.runtime.runner import Runner
@@ -63,53 +64,46 @@ def tcav(
         raise no_neurons(model)
     chosen = ready.sites if sites else head(ready.sites)[:1]
     chosen = [by_channel(ready.model, site) for site in chosen]
-    gradients, predicted = _gradients(ready, chosen)
+    runner, scores = ready.runner.over(samples) if test else ready.runner, ready.readout.tensor
+    runner, every = functools.reduce(Runner.with_site, chosen, runner), np.arange(len(samples))
+    rows = np.flatnonzero(np.any(list(labels.values()), axis=0)) if test else every
+    values = keep_neurons(runner, [*(site.name for site in chosen), scores], rows)
+    predicted = Unsquashing.of(ready.readout)(values[scores]).argmax(axis=1)
+    own = np.arange(len(test)) if test else every[predicted == ready.target]
     target = ready.readout.columns[ready.target]
-    if not (own := np.ones(len(predicted), bool) if test else predicted == ready.target).any():
+    if not len(own):
         raise SurgeryError(
             f"The model gives no sample the class {target!r}. Give some with --test."
         )
 
-    runner = ready.runner.over(samples) if test else ready.runner
-    runner = functools.reduce(Runner.with_site, chosen, runner)
-    rows = np.flatnonzero(np.any(list(labels.values()), axis=0))
-    values = keep_neurons(runner, [site.name for site in chosen], rows)
+    gradients = _gradients(ready, chosen, own)
     found: list[Influence] = []
     for site, grads in zip(chosen, gradients, strict=True):
         here = []
         for name, sides in labels.items():
             examples, randoms = (values[site.name][sides == side] for side in SIDES)
             rng, comparisons = np.random.default_rng(seed), len(chosen) * len(labels)
-            here.append(
-                influence((name, site.name), examples, randoms, grads[own], comparisons, rng)
-            )
+            here.append(influence((name, site.name), examples, randoms, grads, comparisons, rng))
         found += sorted(here, key=lambda one: (-round(one.score, 2), -one.alignment))
-    return Tcav(
-        ready.readout, target, int(own.sum()), found, files=files_read(model, samples, test)
-    )
+    return Tcav(ready.readout, target, len(own), found, files=files_read(model, samples, test))
 
 
-def _gradients(ready: Ready, sites: Sequence[Site]) -> tuple[list[np.ndarray], np.ndarray]:
-    """By channel, for a move that is the same at every place. Also gives the predicted classes."""
-    working, rows = ready.traced([site.name for site in sites])
-    op, graph = working.op, Explaining(working, rows, [], Baseline("0"), [], ready.target)
+def _gradients(ready: Ready, sites: Sequence[Site], rows: np.ndarray) -> list[np.ndarray]:
+    """By channel, for a move that is the same at every place."""
+    working, scores = ready.traced([site.name for site in sites])
+    op, graph = working.op, Explaining(working, scores, [], Baseline("0"), [], ready.target)
     grads = graph.gradients([op.value(site.name) for site in sites])
     sums = [
         op.ReduceSum(grad, list(site.pooled), noop_with_empty_axes=1)
         for site, grad in zip(sites, grads, strict=True)
     ]
-    outputs = [*sums, graph.predicted, graph.score(rows), graph.score(rows)]
+    outputs = [*sums, graph.chosen, graph.score(scores), graph.score(scores)]
     whole = cut(working.finished(outputs), [own.name for own in outputs])
-    count = len(ready.runner.source)
-    gradients, predicted = (
-        [np.empty((count, site.size), "f4") for site in sites],
-        np.empty(count, int),
-    )
-    every, aim = np.arange(len(predicted)), Aim(np.full(len(predicted), ready.target))
-    for part in Pass(ready.runner, whole, sites, every, ready.room_for(working)).once(every, aim):
-        predicted[part.rows] = part.classes
+    gradients = [np.empty((len(rows), site.size), "f4") for site in sites]
+    aim = Aim(np.full(len(ready.runner.source), ready.target))
+    for part in Pass(ready.runner, whole, sites, rows, ready.room_for(working)).once(rows, aim):
         for own, values in zip(gradients, part.values, strict=True):
-            own[part.rows] = values.reshape(len(part.rows), -1)
+            own[np.searchsorted(rows, part.rows)] = values.reshape(len(part.rows), -1)
     if not all(np.isfinite(own).all() for own in gradients):
         raise SurgeryError("The gradient is not finite. Check the samples for missing values.")
-    return gradients, predicted
+    return gradients

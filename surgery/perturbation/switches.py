@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from surgery.concepts.readout import Readout
-from surgery.concepts.tail import Tail
+from surgery.concepts.tail import Part, Tail
 from surgery.data.labels import ABSENT
 from surgery.graph.record import Switch
 from surgery.perturbation.game import Task, Turns
@@ -14,6 +14,7 @@ from surgery.perturbation.scores import Unsquashing
 from surgery.runtime.runner import Runner
 
 _DEALT = 4096  # samples at a time
+_KEPT_BYTES = 200e6
 
 
 class SwitchGame:
@@ -26,16 +27,21 @@ class SwitchGame:
         self.runner, self.tail = runner, Tail.after(runner, edits, readout.tensor)
         self._switched = self.tail.switched(edits)
         self._baked = np.array([switch.baked for switch in switches])
-        self._unsquash = Unsquashing.of(readout)
+        self._unsquash, self._begun = Unsquashing.of(readout), dict[bytes, Part]()
         self.shapes = {own.input: tuple[int, ...]() for own in switches if not own.baked}
         self.largest, self.unit = (len(self.shapes),), self._unsquash.unit
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        return next(self.without(rows, np.zeros((1, *self.largest), bool)))
+        part = self.tail.begin(rows)
+        size = sum(tensor.nbytes for tensor in part.feeds.values())
+        if len(self._begun) * size < _KEPT_BYTES:  # the same batch will be asked for again
+            self._begun[rows.tobytes()] = Part(rows, {n: x.copy() for n, x in part.feeds.items()})
+        return self._unsquash(self._switched(part, self._baked)[0])
 
     def without(self, rows: np.ndarray, hidden: np.ndarray) -> Iterator[np.ndarray]:
         """The scores of one batch, for each row of (coalitions, concepts) booleans."""
-        part, settings = self.tail.begin(rows), np.tile(self._baked, (len(hidden), 1))
+        part = self._begun.pop(rows.tobytes(), None) or self.tail.begin(rows)
+        settings = np.tile(self._baked, (len(hidden), 1))
         settings[:, self._baked == 0] = ABSENT * hidden
         return (self._unsquash(self._switched(part, own)[0]) for own in settings)
 
