@@ -35,6 +35,7 @@ class Bench:
     first_layers: Mapping[str, FirstLayer]  # by the movable site that has its sums
     truth: np.ndarray  # each sample's true class, or NONE
     margin: float  # see `Readout.margin`
+    deep: bool = True  # probe switches are also tried at the first convolution
 
     @property
     def scores(self) -> np.ndarray:
@@ -63,7 +64,12 @@ class Bench:
         """
         first, taken = next(iter(self.frontiers)), [site.name for site in self.candidates]
         sums = convolution_sums(self.runner.model, first)
-        if sums is None or first in taken or not self.runner.survey.sites[first].maps:
+        if (
+            not self.deep
+            or sums is None
+            or first in taken
+            or not self.runner.survey.sites[first].maps
+        ):
             return self
         runner = self.runner.knowing([sums])
         maps = [own for name in (sums, first) if (own := runner.survey.sites[name].maps)]

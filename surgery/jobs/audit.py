@@ -115,7 +115,9 @@ def audit(
         if len(edit.rows_of(samples)) >= 2 * limits.MIN_TO_INJECT:
             paired = edit.pairs(samples, edit.enough, seed)
             own_bench, sides = open_bench(model, paired, sites, scoring, memory, progress)
-            own_bench = replace(own_bench, margin=meter.margin)
+            # The edit gives the verdict, so its switch is not worth many runs of a large model.
+            small = own_bench.runner.batch_size() > 1
+            own_bench = replace(own_bench, margin=meter.margin, deep=small)
             (own,) = divided(own_bench, sides, seed)
             name = next((n for n in labels if n.casefold() == edit.name.casefold()), edit.name)
             switched[name] = Switched.built(own_bench, own)
