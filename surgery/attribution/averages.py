@@ -12,7 +12,7 @@ from surgery.concepts.evidence import Mean
 from surgery.data.looks import as_text
 
 _FEW, _QUARTILES = 5, (0.25, 0.5, 0.75)  # a number with more values than the first is put in ranges
-_CODES = 20  # or than this, if it is whole and so may stand for categories
+_CODES = np.arange(-1, 21)  # but not one with just these, which may stand for categories
 _MAX_LEVELS = 50
 
 
@@ -65,9 +65,7 @@ def _categories(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
 
 def _ranges(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
     known = cells[cells == cells]
-    if len(tops := np.unique(known)) > (
-        _CODES if (known == known.astype(float).round()).all() else _FEW
-    ):
+    if len(tops := np.unique(known)) > _FEW and not np.isin(tops, _CODES).all():
         tops = np.unique([*np.quantile(known, _QUARTILES, method="lower"), tops[-1]])
     levels, names = np.searchsorted(tops, cells), []  # NaN comes last
     for number in range(len(tops)):

@@ -99,7 +99,7 @@ def _overview(result: Overview) -> list[Chart]:
         return [bars_chart("Mean value", [(own.name, own.mean.value) for own in top])]
     found = [bars_chart("Mean size, whatever the sign", [(own.name, own.size) for own in top])]
     for column in columns[:_COLUMNS]:
-        levels = [(own.name, own.mean.value) for own in column.levels[:SAMPLES]]
+        levels = [(own.name, own.mean.value) for own in column.levels]
         found.append(bars_chart(f"Mean value by {column.name}", levels, ranked=False))
     return found
 

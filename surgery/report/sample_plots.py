@@ -81,7 +81,7 @@ def words_chart(title: str, features: Features) -> Chart:
 
 
 def bars_chart(title: str, features: Features, *, ranked: bool = True) -> Chart:
-    shown = sorted(features, key=lambda own: -abs(own[1]) * ranked)[:_BARS]
+    shown = sorted(features, key=lambda own: -abs(own[1]))[:_BARS] if ranked else features
     values = np.array([value for _, value in shown])
     limit = 1.05 * float(np.abs(values).max()) or 1
 
