@@ -52,7 +52,7 @@ def main() -> None:
         report(
             f"On {own.device}, {finding.verdict}: the held-out effect", finding.effect.mean.value
         )
-    report("Idle switches, x plain", plain(folder / "switched.onnx") / base, most=1.02)
+    report("Idle switches, x plain", plain(folder / "switched.onnx") / plain(cpu.path), most=1.02)
 
     torch.backends.cudnn.allow_tf32 = False
     few, network = pair.samples(EXPLAINED), pair.network.to(gpu.device)

@@ -75,7 +75,10 @@ def audit(
         gate = result.gate(fail_on) if fail_on else None
         if out:
             words = click.get_current_context().meta[options.WORDS]
-            surgery.draw(result, out, samples=not no_samples, command=words, gate=gate)
+            right = surgery.Accuracy(**job.facts["accuracy"]) if source.label else None
+            surgery.draw(
+                result, out, samples=not no_samples, command=words, gate=gate, accuracy=right
+            )
     job.show(drawn(answer_views.audit(result, gate), out), as_json)
     if gate and gate.status != "passed":
         note(gate_text(result, gate))

@@ -300,6 +300,14 @@ def test_an_edit_against_the_concepts_direction_says_that_it_is_reversed(ask):
     )
 
 
+def test_the_report_states_the_accuracy_that_was_checked(ask):
+    rows = people(Path("people.csv"))
+    table = np.column_stack([rows["income"], rows["income"] > 2]).tolist()
+    write_table(Path("people.csv"), ["income", "y"], table)
+    ask("--edit income=0,1 --label y -o r.html", income=1)
+    assert "100.0% of 600 samples get their true class" in Path("r.html").read_text("utf-8")
+
+
 def test_an_overlay_that_changes_nothing_is_refused(tmp_path, photographs):
     model = watcher(tmp_path / "m.onnx", 12.0)
     samples = surgery.read_samples(model, photographs, preprocess="unit")

@@ -6,6 +6,7 @@ from pathlib import Path
 from surgery.concepts.answer import Gate
 from surgery.errors import SurgeryError
 from surgery.files import PathLike, check_output, staged
+from surgery.jobs.accuracy import Accuracy
 from surgery.jobs.audit import Audit
 from surgery.report.canvas import png
 from surgery.report.charts import charts
@@ -20,11 +21,12 @@ def draw(
     samples: bool = True,
     command: Sequence[str] = (),
     gate: Gate | None = None,
+    accuracy: Accuracy | None = None,
 ) -> Path:
     """Write one self-contained .html page, or the result's charts as a .png picture.
 
     An audit's page is the full report. It shows some of the `samples` unless that is False, and
-    states the `gate` and the words of the `command` that reproduces it.
+    states the `gate`, the `accuracy` and the words of the `command` that reproduces it.
     """
     path = Path(path)
     check_drawing(path, result.files)
@@ -32,7 +34,7 @@ def draw(
         raise SurgeryError("Only an audit's report can be written without samples.")
     with staged(path) as draft:
         if path.suffix.lower() == ".html":
-            draft.write_bytes(page(result, samples, command, gate).encode())
+            draft.write_bytes(page(result, samples, command, gate, accuracy).encode())
         elif found := charts(result):
             png(found, draft)
         else:

@@ -20,6 +20,7 @@ from PIL import Image
 from surgery.concepts import thresholds
 from surgery.concepts.answer import Gate
 from surgery.concepts.panel import MAX_SETTINGS, Panel
+from surgery.jobs.accuracy import Accuracy
 from surgery.report import explain_sentences, figures, sentences
 from surgery.report.canvas import Chart, svg
 from surgery.report.charts import EXAMPLES, SAMPLES, charts
@@ -35,7 +36,13 @@ _RIGHT_TO_LEFT = re.compile(f"[{_RIGHTWARD}]+(?:[ _\u200c-]+[{_RIGHTWARD}]+)*")
 _FOLDERS = re.compile(r"(?:^|(?<==)|(?<=^-o))(?:[A-Za-z]:)?[\\/].+[\\/](?=[^\\/])")
 
 
-def page(result: Result, samples: bool, command: Sequence[str], gate: Gate | None) -> str:
+def page(
+    result: Result,
+    samples: bool,
+    command: Sequence[str],
+    gate: Gate | None,
+    accuracy: Accuracy | None,
+) -> str:
     words = command if samples else list(map(_without_folders, command))
     script = _source("panel.js")
     return _render(
@@ -45,6 +52,7 @@ def page(result: Result, samples: bool, command: Sequence[str], gate: Gate | Non
         with_samples=samples,
         command=shlex.join(words),
         gate=gate,
+        accuracy=accuracy,
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -57,7 +65,7 @@ def _without_folders(word: str) -> str:
 
 def fragment(result: Result) -> str:
     """For a notebook: no script, and nothing that takes another run of the model."""
-    return _render("fragment.html", result, whole=False, gate=None)
+    return _render("fragment.html", result, whole=False, gate=None, accuracy=None)
 
 
 def _render(template: str, result: Result, **values: Any) -> str:
