@@ -16,6 +16,7 @@ from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.graph.model import Model
 from surgery.jobs.explainers import Explainers
+from surgery.runtime.cuda import FullError
 from surgery.runtime.workers import silent
 
 _COSTLY = ("lime", "shapley", "kernel-shap", "l-shapley", "c-shapley")
@@ -29,10 +30,8 @@ class Trial:
         self.staged, samples = explainers.staged, explainers.samples
         rng = np.random.default_rng(explainers.asked.seed)
         self.rows = np.sort(rng.permutation(len(samples))[:count])
-        self.methods, self.skipped = (
-            list(dict.fromkeys(named or get_args(Explainer))),
-            dict[str, str](),
-        )
+        self.methods = list(dict.fromkeys(named or get_args(Explainer)))
+        self.skipped: dict[str, str] = {}
         self._cheap = self.staged.playing.runner.batch_size() >= _CHEAP_BATCH
         if not (named or self._cheap):
             self.methods = [method for method in self.methods if method not in _COSTLY]
@@ -43,12 +42,8 @@ class Trial:
         )
 
     def run(self, check: Check) -> Checked:
-        self._check = check
-        model, samples, seed = (
-            self._explainers.model,
-            self._explainers.samples,
-            self._explainers.asked.seed,
-        )
+        self._check, own = check, self._explainers
+        model, samples, seed = own.model, own.samples, own.asked.seed
         playing, readout = self.staged.playing, self.staged.readout
         if check in ("hybrid", "agreement"):
             task = pointing.hybrid if check == "hybrid" else pointing.agreement
@@ -121,6 +116,8 @@ def _explained(
     for method in methods:
         try:
             prepared = explainers.prepare(method, rows, rivals=aim.rivals is not None)
+        except FullError:  # no refusal: the job starts again with smaller batches
+            raise
         except SurgeryError as error:
             refused[method] = str(error)
             continue
