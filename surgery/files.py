@@ -37,8 +37,8 @@ def decoded(content: bytes, path: Path) -> str:
         raise SurgeryError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def sha256(path: Path) -> str:
-    with explained("read", path), path.open("rb") as file:
+def sha256(path: Path, action: str = "read") -> str:
+    with explained(action, path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

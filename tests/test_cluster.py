@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from test_edits import COLUMNS, credit, people
-from test_perturbation import text_samples
 from test_text import TEXTS, export
+from test_words import text_samples
 from toys import two_bits, two_bits_samples
 
 import surgery

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 from scipy.stats import spearmanr
-from test_perturbation import W, X, linear, text_samples
+from test_perturbation import W, X, linear
 from test_text import TEXTS, WORDS, export
+from test_words import text_samples
 from toys import build
 
 import surgery

@@ -1,8 +1,6 @@
-"""The perturbation methods on models, against inputs that are masked by hand."""
+"""The perturbation methods on arrays and tables, against inputs that are masked by hand."""
 
-import csv
 import itertools
-import json
 import os
 import tracemalloc
 from pathlib import Path
@@ -14,9 +12,7 @@ from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model
 from test_explain import convolutional
 from test_plans import by_orders
-from test_text import TEXTS, WORDS, export
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from toys import bare, build, two_bits, two_bits_data, two_bits_samples
+from toys import bare, build, two_bits
 
 import surgery
 from surgery import Scoring
@@ -234,146 +230,6 @@ def test_a_value_that_the_model_takes_as_missing_gets_nothing(method):
     model, x = build(Path("m.onnx"), text, w=W, one=[1.0]), np.where(X > 1, np.nan, X)
     result = surgery.explain(model, surgery.from_arrays(model, {"x": x}), method)
     assert result.values["x"] == pytest.approx(np.nan_to_num(x) * W.T[result.classes], abs=1e-4)
-
-
-def scores_of(model, sentences):
-    ids = ([[WORDS.index(word) for word in own] or [0]] for own in sentences)
-    session = bare(model.path)
-    feeds = ({"input_ids": own, "attention_mask": np.ones_like(own)} for own in map(np.array, ids))
-    return np.array(
-        [
-            session.run(None, own)[0].reshape(-1, session.get_outputs()[0].shape[-1])[-1]
-            for own in feeds
-        ]
-    )
-
-
-def text_samples(model, sentences):
-    write_table(Path("t.csv"), ["text"], [[own] for own in sentences])
-    return surgery.read_samples(model, "t.csv")
-
-
-@pytest.mark.parametrize("language", [False, True])
-def test_a_hidden_word_is_deleted(tmp_path, language):
-    model = export(tmp_path / "m", language=language)
-    result = surgery.explain(model, text_samples(model, TEXTS), "occlusion")
-    for row in range(0, len(TEXTS), 9):
-        own = TEXTS[row].split()
-        scores = scores_of(model, [own, *(own[:n] + own[n + 1 :] for n in range(len(own)))])
-        scores = scores[:, scores[0].argmax()]
-        assert [word for word, _ in result.features(row)] == own
-        assert [value for _, value in result.features(row)] == pytest.approx(
-            scores[0] - scores[1:], abs=1e-4
-        )
-
-
-def test_a_model_of_fixed_length_gives_the_same_and_drawn_words_take_a_words_place(tmp_path):
-    free, fixed = export(tmp_path / "a"), export(tmp_path / "b", length=9)
-    one, other = (surgery.explain(m, text_samples(m, TEXTS[:9]), "shapley") for m in (free, fixed))
-    assert dict(one.features(5)) == pytest.approx(dict(other.features(5)), abs=1e-4)
-    only_g = text_samples(free, ["g g"])
-    drawn = surgery.explain(
-        free, text_samples(free, ["good a"]), "occlusion", fill="draws", baseline=only_g
-    )
-    scores = scores_of(free, [["good", "a"], ["g", "a"], ["good", "g"]])[:, 1]
-    assert drawn.values["input_ids"][0] == pytest.approx(scores[0] - scores[1:], abs=1e-4)
-
-
-@pytest.mark.parametrize("splitting", [True, False])
-def test_a_words_tokens_go_together_and_special_ones_stay(tmp_path, splitting):
-    export(tmp_path / "m")
-    pieces = {"[PAD]": 0, "good": 1, "bad": 2, "##a": 3, "b": 4, "[CLS]": 9}
-    tokenizer = Tokenizer(models.WordPiece(pieces, unk_token="b"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    if not splitting:  # as SentencePiece's often are
-        pieces = ["[PAD]", "▁good", "▁bad", "a", "▁b", *"vwxy", "[CLS]"]
-        tokenizer = Tokenizer(models.Unigram([(own, -1.0) for own in pieces], 0))
-        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(split=False)
-    tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", None, [("[CLS]", 9)])
-    tokenizer.save(str(tmp_path / "m/tokenizer.json"))
-    model = surgery.load(tmp_path / "m")
-    result = surgery.explain(model, text_samples(model, ["gooda b"]), "occlusion")
-    scores = scores_of(model, [["g", "good", "a", "b"], ["g", "b"], ["g", "good", "a"]])[:, 1]
-    first, second = scores[0] - scores[1:]
-    assert result.values["input_ids"][0] == pytest.approx(
-        [0, first / 2, first / 2, second], abs=1e-4
-    )
-    assert [word for word, _ in result.features(0)] == ["gooda", "b"]
-
-
-@pytest.fixture
-def switched():
-    model = two_bits(Path("m.onnx"))
-    surgery.inject(model, two_bits_samples(model, "A", "B"), "s.onnx")
-    return surgery.load("s.onnx")
-
-
-def test_concepts_get_the_shapley_values_of_their_switches(switched):
-    x, session = two_bits_data(8)[0], bare(switched.path)
-    result = surgery.explain(switched, surgery.from_arrays(switched, {"x": x}), by_concept=True)
-    for row in range(8):
-
-        def worth(kept, row=row):
-            feeds = {f"switch_{name}": np.array([0 if name in kept else -1]) for name in "AB"}
-            return session.run(None, {"x": x, **feeds})[0][row, result.classes[row]]
-
-        assert dict(result.features(row)) == pytest.approx(by_orders("AB", worth), abs=1e-5)
-    overview = surgery.explain_global(
-        switched, result.samples, by_concept=True, scoring=Scoring(target=3)
-    )
-    for own in overview.features:
-        on = surgery.run(switched, result.samples, {own.name: True}).values[:, 3]
-        assert own.expected == pytest.approx(on.mean(), abs=1e-5)
-
-
-def test_a_baked_concept_is_no_feature_and_still_acts(switched):
-    surgery.bake(switched, "b.onnx", {"B": True})
-    model, x = surgery.load("b.onnx"), np.array([[1.5, -1.5, 0, 0]], "f4")
-    result = surgery.explain(
-        model, surgery.from_arrays(model, {"x": x}), "shapley", by_concept=True
-    )
-    assert list(result.values) == ["switch_A"] and result.classes.tolist() == [3]
-
-
-@pytest.mark.parametrize("method", ["kernel-shap", "integrated-gradients"])
-def test_a_global_table_has_each_columns_means_and_expected_predictions(cli, method):
-    model, x = linear(), np.column_stack([RNG.integers(0, 2, 60), RNG.normal(size=(60, 4))])
-    table(model, x)
-    words = "explain m.onnx --samples t.csv --features c0,c1,c2,c3,c4 --global --target 2 --method"
-    done = cli(*words.split(), method, "--json", "-o", "g.csv", "-o", "g.html", "-o", "g.png")
-    rows = {(own["feature"], own["level"]): own for own in json.loads(done.stdout)["features"]}
-    terms, odds = (x - x.mean(axis=0)) * W[:, 2], np.exp(x @ W)
-    assert [name for name, level in rows if not level] == [
-        f"c{n}" for n in np.argsort(-abs(terms).mean(axis=0))
-    ]
-    assert rows["c0", "1"]["mean"] == pytest.approx(terms[x[:, 0] == 1, 0].mean(), abs=1e-5)
-    assert rows["c0", "1"]["expected"] == pytest.approx(
-        (odds[:, 2] / odds.sum(axis=1))[x[:, 0] == 1].mean(), abs=1e-5
-    )
-    assert [own["samples"] for (name, _), own in rows.items() if name == "c1"] == [
-        60,
-        15,
-        15,
-        15,
-        15,
-    ]
-    assert len(list(csv.DictReader(Path("g.csv").read_text().splitlines()))) == len(rows)
-
-
-def test_whole_numbers_that_may_be_categories_are_not_put_in_ranges():
-    model, x = linear(), np.column_stack([np.arange(60) % 12, RNG.normal(size=(60, 4))])
-    found = {own.name: own for own in surgery.explain_global(model, table(model, x)).features}
-    assert [own.name for own in found["c0"].levels] == list(map(str, range(12)))
-
-
-def test_global_words_all_explain_one_class(tmp_path):
-    model = export(tmp_path / "m")
-    samples = text_samples(model, TEXTS)
-    overview = surgery.explain_global(model, samples, "occlusion")
-    top = {own.name: own for own in overview.features[:2]}
-    assert overview.target == "1" and top["good"].mean.value > 0 > top["bad"].mean.value
-    good = surgery.run(model, samples).values[[own.startswith("good") for own in TEXTS], 1]
-    assert (top["good"].mean.count, top["good"].expected) == pytest.approx((len(good), good.mean()))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import helper
 
+from surgery.attribution.unsquashing import LEAST_PROBABILITY, Unsquashing
 from surgery.autodiff.builder import Builder, Trace, Value
 from surgery.concepts.readout import Readout
 from surgery.data.text import token_role
@@ -34,10 +35,11 @@ def answered(
         rows = _most_confident(scores, site)
     else:
         rows = op.Reshape(samples_first(scores, site.sample_axis, len(site.shape)), [-1, site.size])
-    if readout.kind == "sigmoid":
+    unsquashing = Unsquashing.of(readout)
+    if unsquashing.two_sided:
         rows = op.Concat(-rows, rows, axis=1)
-    elif readout.squashed and readout.kind != "detector":
-        rows = op.Log(op.Max(rows, 1e-30))  # all that is left of the logits
+    elif unsquashing.logarithm:
+        rows = op.Log(op.Max(rows, LEAST_PROBABILITY))
     op.finish([rows])
     # Only the floats and the axes matter to the rules, and no other tensor here is on their path.
     added = {name: rows.dtype for node in op.needed([rows]) for name in node.output}

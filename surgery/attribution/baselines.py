@@ -42,9 +42,9 @@ def choose_baseline(
     if asked.lengths is not None or samples.lengths is not None:
         raise SurgeryError("Texts differ in length, so they have no mean. Leave out --baseline.")
     check_alike(asked, samples)
-    if is_paired(asked, samples) and all(
-        own.site.name in samples.take(np.arange(1)) for own in origins
-    ):
+    if is_paired(asked, samples) and samples.take(np.arange(1)).keys() >= {
+        o.site.name for o in origins
+    }:
         return Baseline("each sample's own", paired=asked)
     return Baseline(f"the mean of {len(asked)} sample(s)", _means(runner, asked, origins))
 

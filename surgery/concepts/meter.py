@@ -1,5 +1,6 @@
 """Measure what edits and switches do to a model's answer, a part of the samples at a time."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from surgery.data.edits import Versions
 from surgery.data.samples import Samples
 from surgery.errors import SurgeryError
 from surgery.graph.edits import Edit
-from surgery.runtime.runner import ALL, Runner
+from surgery.runtime.runner import ALL, Reader, Runner
 from surgery.runtime.workers import silent
 
 _PART_VALUES, _PART_ROWS = 2e6, 16_384  # scores and samples held at a time, for each version
@@ -22,9 +23,13 @@ _PART_VALUES, _PART_ROWS = 2e6, 16_384  # scores and samples held at a time, for
 class Meter:
     def __init__(self, runner: Runner, readout: Readout, margin: float) -> None:
         self.runner, self.readout, self.margin = runner, readout, margin
-        self._read = runner.reader({readout.tensor: ALL})
         width = runner.survey.sites[readout.tensor].size
         self.step = int(np.clip(_PART_VALUES // width, 1, _PART_ROWS))
+
+    @functools.cached_property
+    def _read(self) -> Reader:
+        """A meter that only tries switches never loads the whole model."""
+        return self.runner.reader({self.readout.tensor: ALL})
 
     def scores(self, samples: Samples, rows: np.ndarray) -> np.ndarray:
         """`rows` rises."""

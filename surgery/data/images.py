@@ -1,7 +1,6 @@
 """Image files as model inputs. They are decoded when needed, so memory does not grow with them."""
 
 import copy
-import hashlib
 import math
 import zlib
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from surgery.data.marks import Mark
 from surgery.data.preprocessing import Preprocessing, Size
 from surgery.data.samples import Inputs
 from surgery.errors import SurgeryError
-from surgery.files import explained
+from surgery.files import sha256
 from surgery.graph import signature
 from surgery.graph.model import Model
 
@@ -111,10 +110,8 @@ class ImageInputs(Inputs):
         return {"image": self._steps.to_json()}
 
     def fingerprint(self, row: int) -> bytes:
-        with explained("read the image", self.paths[row]), self.paths[row].open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest() + b"marked" * bool(
-                self._mark_of(row)
-            )
+        digest = sha256(self.paths[row], "read the image")
+        return digest.encode() + b"marked" * bool(self._mark_of(row))
 
     def _pixels(self, row: int) -> np.ndarray:
         pixels = self._cache.get(row)

@@ -33,9 +33,6 @@ class Parts:
         table = replace(self.spans[number].read(), start=self._start)
         return self._samples_of(table) if len(table.places) else None
 
-    def first(self) -> Samples:
-        return next(filter(None, map(self.read, range(len(self.spans)))))
-
 
 def read_parts(
     model: Model,

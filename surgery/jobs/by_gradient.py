@@ -10,11 +10,11 @@ from surgery.attribution.origins import check_shapes
 from surgery.attribution.prepared import Prepared
 from surgery.attribution.running import Pass, per_sample
 from surgery.attribution.settings import COMPLETE, Settings
+from surgery.attribution.unsquashing import Unsquashing
 from surgery.autodiff.engine import passes_quantisers
 from surgery.data.samples import Samples
 from surgery.graph.cut import cut
 from surgery.jobs.differentiate import Ready
-from surgery.perturbation.scores import Unsquashing
 
 
 def by_gradient(

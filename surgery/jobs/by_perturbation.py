@@ -11,7 +11,6 @@ from surgery.concepts.readout import Readout
 from surgery.concepts.scoring import Scoring
 from surgery.data.samples import Samples
 from surgery.data.text import TextInputs
-from surgery.errors import SurgeryError
 from surgery.graph.functions import opened
 from surgery.graph.model import Model
 from surgery.graph.record import Switch, with_defaults, without_switches
@@ -19,6 +18,7 @@ from surgery.jobs.common import (
     explained_class,
     require_switches,
     scoring_to_explain,
+    settable_switches,
     start_answering,
 )
 from surgery.perturbation.arrays import ArrayGame
@@ -64,8 +64,8 @@ def start_scoring(
 ) -> tuple[Runner, Readout, list[Switch]]:
     """The model as it runs or, `by_concept`, apart from its switches."""
     switches = list(require_switches(model).values()) if by_concept else []
-    if switches and all(switch.baked for switch in switches):
-        raise SurgeryError(f"Every switch of {model.path.name} is baked, so none can be set.")
+    if switches:
+        settable_switches(model)  # refuses a file that has none
     scoring = scoring_to_explain(model, scoring)
     model = opened(without_switches(model) if switches else with_defaults(model))
     return *start_answering(model, samples, scoring, (), memory, progress, deciding=False), switches

@@ -126,6 +126,12 @@ def require_switches(model: Model) -> dict[str, Switch]:
     return switches
 
 
+def settable_switches(model: Model) -> list[str]:
+    if not (names := [name for name, own in require_switches(model).items() if not own.baked]):
+        raise SurgeryError(f"Every switch of {model.path.name} is baked, so none can be set.")
+    return names
+
+
 def positions(
     model: Model, states: Mapping[str, bool], *, baking: bool = False
 ) -> dict[Switch, int]:

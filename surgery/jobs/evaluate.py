@@ -23,6 +23,7 @@ from surgery.jobs.common import (
     files_read,
     positions,
     require_switches,
+    settable_switches,
     start_unswitched,
 )
 from surgery.results import Result
@@ -67,9 +68,8 @@ def evaluate(
     """
     stored = require_switches(model)
     names = [switches] if isinstance(switches, str) else list(dict.fromkeys(switches))
-    names = names or [name for name, switch in stored.items() if not switch.baked]
-    if not positions(model, dict.fromkeys(names, True)):
-        raise SurgeryError(f"Every switch of {model.path.name} is baked, so none can be set.")
+    names = names or settable_switches(model)
+    positions(model, dict.fromkeys(names, True))  # refuses one that is unknown, or baked
     if together and not (rules and rules.classes and 2 <= len(names) <= MAX_TOGETHER):
         raise SurgeryError(
             f"--together needs --rules with a [classes] table, and 2 to {MAX_TOGETHER} switches."

@@ -1,6 +1,7 @@
 """Run a model on samples, with or without switches."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -85,12 +86,12 @@ class _Scorer:
     ) -> None:
         record = read_record(model)
         feeds = {own.input: np.array([side]) for own, side in positions(model, switches).items()}
-        first = samples.first() if isinstance(samples, Parts) else samples
         self._part = (
             functools.lru_cache(1)(samples.read)
             if isinstance(samples, Parts)
             else lambda _: samples
         )
+        first = next(filter(None, map(self._part, itertools.count())))
         model, scoring = opened(with_defaults(model)), full_scoring(model, scoring)
         self._probes, outputs = list(record.probes), list(map(probe_output, record.probes))
         self.runner, self.readout = start_answering(model, first, scoring, outputs, memory, silent)

@@ -11,6 +11,7 @@ from surgery.attribution.graphs import Explaining
 from surgery.attribution.maps import by_channel
 from surgery.attribution.parts import PREDICTED, Aim
 from surgery.attribution.running import Pass
+from surgery.attribution.unsquashing import Unsquashing
 from surgery.attribution.vectors import Influence, influence
 from surgery.concepts import thresholds as limits
 from surgery.concepts.readout import Readout
@@ -24,7 +25,6 @@ from surgery.graph.model import Model
 from surgery.jobs.common import files_read, no_neurons
 from surgery.jobs.differentiate import Ready, get_ready
 from surgery.jobs.setup import head, keep_neurons
-from surgery.perturbation.scores import Unsquashing
 from surgery.results import Result
 from surgery.runtime.device import fitting_device
 from surgery.runtime.runner import Runner

@@ -13,11 +13,8 @@ from surgery.perturbation.plans import MAX_COALITIONS, Plan, TooManyError
 
 POSITIONAL = ("limsse", "l-shapley", "c-shapley")  # a feature counts as a place, even if it is idle
 _MAX_FEATURES, _MAX_OCCLUDED = 2000, 20_000
-_BASE, _EACH, _LEAST_EACH = (
-    1024,
-    4,
-    3,
-)  # evaluations: by default, more for each feature, and the least
+_BASE, _EACH = 1024, 4  # evaluations by default, and more for each feature
+_LEAST_EACH = 3
 _FEWER = "or have fewer features, with a larger --patch or shorter texts"
 
 

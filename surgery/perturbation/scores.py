@@ -1,10 +1,9 @@
 """The scores that are explained, from any model that runs: before its softmax or sigmoid."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import onnx
 
+from surgery.attribution.unsquashing import LOG_ODDS, LOGITS, Unsquashing
 from surgery.autodiff.narrowing import to_first_token
 from surgery.concepts.readout import Readout
 from surgery.graph import walk
@@ -18,34 +17,7 @@ from surgery.runtime.runner import Runner
 from surgery.runtime.session import Feeds, Session
 
 _CLASSIFIERS = ("TreeEnsembleClassifier", "LinearClassifier")
-_LOGITS, _LOG_ODDS = "logits, before the softmax", "log-odds, before the sigmoid"
-_UNITS = {
-    "sigmoid": _LOG_ODDS,
-    "multi-label": _LOG_ODDS,
-    "regression": "the output's own units",
-    "detector": "confidences",
-}
 _REPACKAGING = ("Normalizer", "Identity", "Cast")
-
-
-@dataclass(frozen=True)
-class Unsquashing:
-    """From what a tensor holds to (samples, classes) scores."""
-
-    two_sided: bool  # the last column is one sigmoid's logit
-    logarithm: bool  # probabilities are all that is left of the logits
-    unit: str
-
-    @classmethod
-    def of(cls, readout: Readout) -> "Unsquashing":
-        logarithm = readout.squashed and readout.kind != "detector"
-        unit = "log-probabilities" if logarithm else _UNITS.get(readout.kind, _LOGITS)
-        return cls(readout.kind == "sigmoid", logarithm, unit)
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        if self.two_sided:
-            return np.hstack([-values[:, -1:], values[:, -1:]])
-        return np.log(np.maximum(values, 1e-30, dtype=np.float32)) if self.logarithm else values
 
 
 class Scorer:
@@ -53,10 +25,8 @@ class Scorer:
         self.runner, self._site = runner, runner.survey.sites[readout.tensor]
         self.predicts_tokens = readout.kind == "next-token"
         model, tensor, self._unsquash = _before_transform(runner.model, readout)
-        self.unit, self._session = (
-            self._unsquash.unit,
-            Session(self._narrowed(cut(model, [tensor]))),
-        )
+        self._session = Session(self._narrowed(cut(model, [tensor])))
+        self.unit = self._unsquash.unit
 
     def __call__(self, arrays: Feeds, real: np.ndarray | None) -> np.ndarray:
         """For one batch, with the samples on axis 0. `real` is as `Source.real_tokens` gives it."""
@@ -102,7 +72,7 @@ def _before_transform(model: Model, readout: Readout) -> tuple[Model, str, Unsqu
     remove(node.attribute, transforms)
     # A forest's votes were never squashed, and their logarithm is often infinite.
     tensor = node.output[1] if any(transforms) else readout.tensor
-    unit = _LOG_ODDS if logistic else _LOGITS if any(transforms) else "probabilities"
+    unit = LOG_ODDS if logistic else LOGITS if any(transforms) else "probabilities"
     return (
         model.edited(proto),
         tensor,

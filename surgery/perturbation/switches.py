@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from surgery.attribution.unsquashing import Unsquashing
 from surgery.concepts.readout import Readout
 from surgery.concepts.tail import Part, Tail
 from surgery.data.labels import ABSENT
 from surgery.graph.record import Switch
 from surgery.perturbation.game import Task, Turns
-from surgery.perturbation.scores import Unsquashing
 from surgery.runtime.runner import Runner
 
 _DEALT = 4096  # samples at a time
